@@ -1,0 +1,1 @@
+"""Block grids, outlines, and joining objects across block borders."""

@@ -1,0 +1,1 @@
+"""Tissue, vessels and their density in bright-field slides."""

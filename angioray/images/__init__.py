@@ -1,0 +1,1 @@
+"""Open any image, and read a region of it at a scale."""

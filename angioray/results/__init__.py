@@ -1,0 +1,1 @@
+"""The Parquet tables: schemas, commit and resume."""

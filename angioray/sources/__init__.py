@@ -1,0 +1,1 @@
+"""Storage, the table reader, and lists of inputs."""

@@ -1,0 +1,1 @@
+"""Generated slides with known answers, for the demo, tests and benchmarks."""

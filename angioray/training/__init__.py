@@ -1,0 +1,1 @@
+"""Samples, augmentation, losses, recipes and metrics."""
