@@ -14,6 +14,7 @@ from angioray.geometry.boxes import Box
 from angioray.sources.storage import PathLike
 
 RENDER_PX = 2000
+THUMBNAIL_PX = 512
 
 
 def write_svs(
@@ -47,8 +48,12 @@ def write_svs(
     unit = math.lcm(tile, *factors)
     with tempfile.TemporaryFile() as spool:
         levels = [_Level(width // f, height // f, tile, encode, spool) for f in factors]
+        step = math.ceil(max(width, height) / THUMBNAIL_PX)
+        thumbnail = np.empty((math.ceil(height / step), math.ceil(width / step), 3), np.uint8)
         for box in Box(0, 0, width, height).split(unit * max(1, RENDER_PX // unit)):
             pixels = render(box)
+            sampled = Box(*(math.ceil(edge / step) for edge in box)).within(levels[0].box)
+            thumbnail[sampled] = pixels[-box.top % step :: step, -box.left % step :: step]
             for factor, level in zip(factors, levels, strict=True):
                 part = Box(*(edge // factor for edge in box))
                 if part.width and part.height:
@@ -72,6 +77,14 @@ def write_svs(
                     description=description,
                     metadata=None,
                 )
+                if level is levels[0]:  # some readers take the second page for a thumbnail
+                    writer.write(
+                        thumbnail,
+                        photometric="rgb",
+                        compression="jpeg",
+                        description=description,
+                        metadata=None,
+                    )
 
 
 class _Level:
