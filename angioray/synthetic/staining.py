@@ -51,12 +51,12 @@ def random_palette(rng: np.random.Generator, stain: Stain) -> Palette:
 def stroma_texture(rng: np.random.Generator, palette: Palette) -> np.ndarray:
     """Return a seamless sheet of wavy fibers, spindle cells and lymphocytes."""
     y, x = np.indices((_SIDE, _SIDE), np.float32)
-    bends = [x + 22 * _noise(rng, 5, 5), y + 22 * _noise(rng, 5, 5)]
-    fibers = cv2.remap(_noise(rng, 20, 170), *bends, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
+    x, y = x + 22 * _noise(rng, 5, 5), y + 22 * _noise(rng, 5, 5)
+    fibers = cv2.remap(_noise(rng, 20, 170), x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
     sheet = _mix(palette.stroma, palette.fiber, fibers + 0.6 * _noise(rng, 8, 8))
     _add_nuclei(rng, sheet, palette, spacing_um=32, radii_um=(5.0, 1.7), spread_degrees=30)
     _add_nuclei(rng, sheet, palette, spacing_um=55, radii_um=(2.8, 2.6), spread_degrees=90)
-    return np.ascontiguousarray(np.rot90(sheet, rng.integers(4)))
+    return np.ascontiguousarray(np.rot90(sheet, int(rng.integers(4))))
 
 
 def tumor_texture(rng: np.random.Generator, palette: Palette) -> np.ndarray:

@@ -1,0 +1,134 @@
+"""Tell glass, stain and pen ink apart in a bright-field picture of a few µm per pixel."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from angioray.histology.masks import dilated, opened, regions
+
+_TYPICAL_GLASS = (245.0, 245.0, 245.0)
+_INK_WIDTH_UM = 40  # Pen strokes are wider; nuclei, pigment and capillaries are not.
+_INK_FRINGE_UM = 64  # Ink lies on the coverslip, out of focus.
+_CLEAR_OF_TISSUE_UM = 400
+
+
+@dataclass(frozen=True)
+class Colors:
+    """(h, w) uint8 maps of a picture that is balanced to make its glass white."""
+
+    red: np.ndarray
+    green: np.ndarray
+    blue: np.ndarray
+    darkness: np.ndarray
+    """What the most absorbed channel lacks of white."""
+    chroma: np.ndarray
+    """The brightest channel less the darkest."""
+    noise: float
+    """The usual range of values among neighboring pixels of glass."""
+
+
+def balance(picture: np.ndarray) -> Colors:
+    glass, noise = _glass(picture)
+    table = np.rint(np.arange(256)[:, None] * 255 / glass).clip(0, 255).astype(np.uint8)
+    red, green, blue = cv2.split(cv2.LUT(picture, table[None]))
+    low, high = cv2.min(cv2.min(red, green), blue), cv2.max(cv2.max(red, green), blue)
+    return Colors(red, green, blue, darkness=255 - low, chroma=high - low, noise=noise)
+
+
+def _glass(picture: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return the RGB and noise of the brightest even part, or typical ones if that is tissue."""
+    stride = max(1, round((picture.size / 3e5) ** 0.5))
+    spread = _spread(cv2.extractChannel(picture, 1))[::stride, ::stride]
+    pixels = picture[::stride, ::stride]
+    low = pixels.min(axis=-1)
+    even = (spread <= 16) & (low >= 180) & (low < 253)  # Pure white fills unscanned parts.
+    if even.sum() >= max(9, 0.002 * even.size):
+        brightest = even & (low >= np.percentile(low[even], 95) - 6)
+        red, green, blue = color = np.median(pixels[brightest], axis=0)
+        # Pale stain is pink, or blue and a little dark. Glass may have more of any other hue.
+        other_hue = min(red, blue) - green < 6 and (color.max() >= 240 or blue <= green)
+        if np.ptp(color) <= (22 if other_hue else 12):
+            return color, float(np.median(spread[brightest]))
+    return np.array(_TYPICAL_GLASS), 0.0
+
+
+def stained(colors: Colors) -> np.ndarray:
+    """Mark what has a color. Dust, shadows and coverslip edges are dark, but gray."""
+    chroma = colors.chroma
+    membranes = (chroma >= 4) & (_spread(colors.darkness) >= 6)
+    distinct = (chroma > colors.darkness // 8) & (chroma >= round(colors.noise) + 2)
+    return distinct & ((chroma >= 6) | membranes)
+
+
+def ink(colors: Colors, stain: np.ndarray, mpp: float) -> np.ndarray:
+    """Mark pen strokes, and black areas of any origin."""
+    red, green, blue = colors.red, colors.green, colors.blue
+    over = cv2.subtract  # 0 where the first is not the greater
+    warmth, coolness, greenness, redness = (
+        over(red, blue), over(blue, red), over(green, red), over(red, green)
+    )  # fmt: skip
+    width, fringe = _px(_INK_WIDTH_UM, mpp), _px(_INK_FRINGE_UM, mpp)
+
+    # Dark DAB is still warm, and dark hematoxylin still blue.
+    dim = (red < 90) & (green < 90) & (colors.chroma < 30)
+    marks = opened(dim & (warmth < red // 4 + 4) & (coolness < 24), width)
+
+    # No stain in H&E or DAB is green, or as pure a blue as these.
+    greenish = (greenness >= 4) & (over(blue, green) <= greenness)
+    sure = (greenish & (greenness >= 20)) | ((coolness >= 110) & (redness <= 5))
+    sure |= (greenness >= 25) & (red < blue // 5 * 2)
+    sure |= (coolness >= 85) & (redness <= 5) & (red < blue // 10 * 3)
+    bluish = (coolness >= 60) & (redness <= 12)
+    if (cool := opened(sure | bluish, width)).any():
+        pale_ink = _on_glass(cool & (greenness >= 12), colors, stain, mpp)
+        strokes = _voted(cool, opened(sure, width) | pale_ink, share=0.1)
+        marks |= _grown(strokes, greenish | ((coolness >= 4) & (redness <= 4)), fringe)
+
+    # Red ink has the color of blood, so only where it lies gives it away.
+    reddish = (redness >= 4) & (cv2.absdiff(blue, green) <= redness // 3 + 2)
+    if (bloody := opened(reddish & (redness >= 70), width)).any():
+        marks |= _grown(_on_glass(bloody, colors, stain, mpp), reddish, fringe)
+    return marks
+
+
+def _on_glass(candidates: np.ndarray, colors: Colors, stain: np.ndarray, mpp: float) -> np.ndarray:
+    """Return the regions that have no texture where they lie on glass, and do lie there."""
+    if not candidates.any():
+        return candidates
+    reach = 2 * _px(_INK_FRINGE_UM, mpp) + 1
+    around = ~dilated(candidates, reach)
+    tissue, glass = opened(around & stain, 3), opened(around & ~stain, 3)
+    core = ~dilated(~candidates, 5)
+    by_tissue = core & dilated(tissue, reach + 10)
+    bare = core & dilated(glass, reach + 10) & ~by_tissue
+    if not bare.any():
+        return bare
+    clear = bare & ~dilated(tissue, 2 * _px(_CLEAR_OF_TISSUE_UM, mpp) + 1)
+    smooth = bare & (_spread(colors.darkness) <= 14 + 2 * colors.noise)
+    labels, areas = regions(candidates)
+    n_bare, n_smooth, n_clear, n_by_tissue = (
+        np.bincount(labels[part], minlength=len(areas)) for part in (bare, smooth, clear, by_tissue)
+    )
+    return ((2 * n_smooth > n_bare) & ((n_clear > 0) | (n_bare > n_by_tissue)))[labels]
+
+
+def _voted(candidates: np.ndarray, votes: np.ndarray, *, share: float) -> np.ndarray:
+    """Return the connected regions of which more than `share` has a vote."""
+    if not votes.any():
+        return votes
+    labels, areas = regions(candidates)
+    return (np.bincount(labels[candidates & votes], minlength=len(areas)) > share * areas)[labels]
+
+
+def _grown(strokes: np.ndarray, same_hue: np.ndarray, reach: int) -> np.ndarray:
+    return strokes | (dilated(strokes, 2 * reach + 1) & same_hue)
+
+
+def _spread(channel: np.ndarray) -> np.ndarray:
+    """Return the range of values around each pixel."""
+    return cv2.morphologyEx(channel, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+
+
+def _px(length_um: float, mpp: float) -> int:
+    return max(1, round(length_um / mpp))

@@ -1,0 +1,113 @@
+"""Find the tissue on a bright-field slide.
+
+Tissue is what has a color against the slide's own glass, however pale. Gray things are not
+tissue: dust, shadows, coverslip edges. Edges lie at half the darkness of the tissue behind them.
+Enclosed spaces up to 0.1 mm² (lumens, fat cells) are tissue; specks under 0.01 mm² are not.
+
+Black, green and saturated blue marks at least 40 µm wide are ink, on glass or over tissue. Red
+and pale blue marks are ink only if they reach onto bare glass and have no texture there.
+
+The rules suit H&E, PAS, and DAB with hematoxylin. The blue or green of a trichrome can pass for
+ink. Red or purple ink wholly over tissue stays in, as does purple ink on glass. Fat whose
+membranes are torn or too faint to see is left out.
+"""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from angioray.errors import InputError
+from angioray.geometry.boxes import Bounds, Box
+from angioray.histology.colors import Colors, balance, ink, stained
+from angioray.histology.masks import dilated, opened, regions
+from angioray.images.reader import Image
+from angioray.sources import storage
+
+TISSUE_MPP = 8.0
+MAX_HOLE_UM2 = 100_000
+_MAX_CUT_HOLE_UM2 = 8_000  # A space that the image's border cuts may be the glass outside.
+_MIN_PIECE_UM2 = 10_000
+_MAX_MAP_PX = 16_000_000
+
+
+@dataclass(frozen=True)
+class Tissue:
+    """Maps of a whole slide on the grid `image.box(mpp)`."""
+
+    mpp: float
+    picture: np.ndarray
+    """(h, w, 3) uint8 RGB."""
+    mask: np.ndarray
+    """(h, w) bool: tissue with its lumens, less ink and the unscanned and unreadable parts."""
+    empty: np.ndarray
+    """(h, w) bool: what looks like glass, inside `mask` or outside."""
+    unreadable: list[Bounds]
+
+
+def find_tissue(image: Image) -> Tissue:
+    """Return the tissue of a slide. Raise `InputError` if it is not bright-field and in color."""
+    mpp = max(TISSUE_MPP, math.sqrt(math.prod(image.size_um) / _MAX_MAP_PX))
+    box = image.box(mpp)
+    patch = image.read(box, mpp)
+    mask, empty = tissue_masks(patch.pixels, mpp, name=storage.name(image.info.path))
+    for bounds in patch.unreadable:
+        lost = Box(*(round(side / mpp) for side in bounds)).overlap(box).within(box)
+        mask[lost] = empty[lost] = False
+    return Tissue(mpp, patch.pixels, mask, empty, patch.unreadable)
+
+
+def tissue_masks(
+    picture: np.ndarray, mpp: float, *, name: str = "The picture"
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return `Tissue.mask` and `Tissue.empty` for an (h, w, 3) RGB picture."""
+    colors = balance(picture)
+    if fault := _fault(colors):
+        raise InputError(f"{name} {fault}. Use a bright-field color scan of H&E or an immunostain.")
+    stain = stained(colors)
+    marks = ink(colors, stain, mpp)
+    mask = ~opened(~(stain & ~marks), 3)  # Bridge the gaps in thin membranes.
+    mask = _trimmed(_filled(mask, mpp) & ~marks, colors.darkness)
+    mask = _without_specks(opened(mask, 3), mpp)
+    return mask, ~stain & (colors.darkness < 20)
+
+
+def _fault(colors: Colors) -> str | None:
+    """Say why the picture is not of a stained bright-field slide, if it is not."""
+    darkness, chroma, count = colors.darkness, colors.chroma, np.count_nonzero
+    lit = count(255 - darkness + chroma > 60)
+    mostly_dark = lit < 0.75 * darkness.size or count(darkness > 235) > 0.5 * darkness.size
+    if mostly_dark and count(darkness < 155) <= 0.15 * lit:
+        return "has a dark background, like a fluorescence or dark-field image"
+    # A blank slide has no color either, but nor has it wide areas between white and black.
+    if count(chroma > 3) <= 0.001 * chroma.size:
+        shades = opened((darkness > 20) & (darkness < 185), 15)
+        if count(shades) > 0.02 * lit:
+            return "is gray, and stains are told apart by their color"
+    return None
+
+
+def _filled(mask: np.ndarray, mpp: float) -> np.ndarray:
+    if not mask.any():
+        return mask
+    labels, areas = regions(~mask)
+    limit = np.full(len(areas), MAX_HOLE_UM2 / mpp**2)
+    for border in (labels[0], labels[-1], labels[:, 0], labels[:, -1]):
+        limit[border] = min(_MAX_CUT_HOLE_UM2 / mpp**2, mask.size / 4)
+    return mask | (areas <= limit)[labels]
+
+
+def _trimmed(mask: np.ndarray, darkness: np.ndarray) -> np.ndarray:
+    """Drop the rim pixels that are more glass than tissue, which any faint threshold lets in."""
+    inner = ~dilated(~mask, 5)
+    total, count = (
+        cv2.boxFilter(values, cv2.CV_16U, (7, 7), normalize=False)
+        for values in (darkness * inner, inner.view(np.uint8))
+    )
+    return inner | (mask & (2 * count * darkness >= total))
+
+
+def _without_specks(mask: np.ndarray, mpp: float) -> np.ndarray:
+    labels, areas = regions(mask)
+    return mask & (areas >= min(_MIN_PIECE_UM2 / mpp**2, mask.size / 4))[labels]
