@@ -1,0 +1,50 @@
+"""Tell cheaply whether a slide is still the one that was analyzed."""
+
+import hashlib
+from dataclasses import dataclass
+
+from angioray.errors import InputError
+from angioray.sources import folders, storage
+
+SAMPLE_BYTES = 2**16
+_STAMPS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """`content` survives a copy or a move. `modified` changes with any write, and with a copy."""
+
+    content: str
+    modified: str
+
+
+def fingerprint(path: storage.PathLike) -> Fingerprint:
+    """Hash the size, head, middle and tail of each file of a slide."""
+    url = storage.absolute(path)
+    content, stamps = hashlib.sha256(), []
+    try:
+        files = ([] if folders.is_folder(url) else [url]) + folders.companions(url)
+        if not files:
+            raise InputError(f"{url} is a folder with no DICOM slide in it. Name an image file.")
+        for file in files:
+            filesystem, inner = storage.locate(file)
+            filesystem.invalidate_cache(inner)
+            info = filesystem.info(inner)
+            size = info["size"] or 0
+            content.update(f"{size}:".encode())
+            for start, end in _ranges(size) if info["type"] != "directory" else []:
+                content.update(filesystem.cat_file(inner, start=start, end=end))
+            stamps.append(next((str(info[key]) for key in _STAMPS if info.get(key)), ""))
+    except FileNotFoundError as error:
+        raise InputError(f"{url} does not exist. Check the path.") from error
+    except (OSError, ValueError, ImportError) as error:  # The last two: a protocol fsspec lacks.
+        raise InputError(f"{url} cannot be read ({error}). Check the path and access.") from error
+    modified = stamps[0] if len(stamps) == 1 else hashlib.sha256(repr(stamps).encode()).hexdigest()
+    return Fingerprint(content.hexdigest(), modified)
+
+
+def _ranges(size: int) -> list[tuple[int, int]]:
+    if size <= 3 * SAMPLE_BYTES:
+        return [(0, size)] if size else []
+    starts = 0, (size - SAMPLE_BYTES) // 2, size - SAMPLE_BYTES
+    return [(start, start + SAMPLE_BYTES) for start in starts]

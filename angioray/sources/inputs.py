@@ -1,0 +1,127 @@
+"""From the files, folders, globs and manifests that a user names to a list of inputs."""
+
+import math
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from angioray.errors import InputError, UsageError
+from angioray.sources import folders, names, storage, tables, tcga
+from angioray.sources.storage import PathLike
+
+
+@dataclass(frozen=True)
+class Input:
+    """One image to analyze. `mpp`, if given, replaces the pixel size in the file."""
+
+    path: str
+    id: str
+    patient_id: str
+    mpp: float | None = None
+    regions: str | None = None
+
+
+def list_inputs(specs: Sequence[PathLike], *, mpp: float | None = None) -> list[Input]:
+    """Return the inputs in the order named; a folder or a glob gives them in order of name.
+
+    A missing file is listed too, so that it fails alone. A manifest's pixel size wins over `mpp`.
+    """
+    check_mpp(mpp, "--mpp")
+    listed: dict[str, Input] = {}
+    try:
+        for item in _expand([os.fspath(spec) for spec in specs], mpp):
+            _check_same(listed.setdefault(item.id, item), item)
+    except InputError as error:
+        raise UsageError(str(error)) from error
+    except (OSError, ValueError, ImportError) as error:  # The last two: a protocol fsspec lacks.
+        raise UsageError(f"The inputs cannot be listed: {error}. Check their paths.") from error
+    if not listed:
+        raise UsageError("There are no inputs. Name files, folders, globs or a manifest with rows.")
+    return list(listed.values())
+
+
+def check_mpp(mpp: float | None, where: str) -> float | None:
+    """Return `mpp`, unless it cannot be a pixel size."""
+    if mpp is not None and not (math.isfinite(mpp) and mpp > 0):
+        raise UsageError(f"{where}: {mpp:g} is not a pixel size. Give µm per pixel, above 0.")
+    return mpp
+
+
+def _expand(specs: list[str], mpp: float | None) -> Iterator[Input]:
+    # Files are taken together, because a shell's glob names each part of a slide separately.
+    for are_manifests, run in groupby(specs, lambda spec: names.has_suffix(spec, *tables.SUFFIXES)):
+        named = list(run)
+        files = [file for spec in named for file in _files(spec, are_manifests)]
+        if are_manifests:
+            for file in files:
+                yield from _read_manifest(file, mpp)
+        else:
+            slides = folders.slides_among(files, named=set(map(storage.absolute, named)))
+            yield from (_input(path, mpp) for path in slides)
+
+
+def _files(spec: str, are_manifests: bool) -> list[str]:
+    if not spec.strip():
+        raise UsageError("An input's path is empty. Name a file, a folder, a glob or a manifest.")
+    url = storage.absolute(spec)
+    if folders.is_folder(url):
+        if index := [file for file in (url + ".mrxs", url + ".MRXS") if storage.exists(file)]:
+            return index[:1]
+        found = list(folders.walk(url))
+    elif re.search(r"[*?[]", spec) and not storage.exists(url):
+        found = folders.matches(spec)
+        if not found and not re.search(r"[*?]", spec) and names.is_image(url):
+            return [url]  # more likely a missing "slide [1].svs" than a pattern
+    else:
+        return [] if names.is_stray(url) and not names.is_image(url) else [url]
+    if not are_manifests:
+        found = [file for file in found if names.is_image(file)]
+    if not found:
+        raise UsageError(
+            f"There are no images in {spec}. Check the path, or name the files one by one. "
+            "Hidden files and results folders are passed over."
+        )
+    return found
+
+
+def _read_manifest(url: str, mpp: float | None) -> Iterator[Input]:
+    folder = posixpath.dirname(url)
+    table = tables.read_table(url, "path", ["slide_id", "image_id", "patient_id", "mpp", "regions"])
+    if not table:
+        raise UsageError(f"{url} has no rows below its header. Add a row per image.")
+    for row in table:
+        if not row.text("path"):
+            raise UsageError(f"{row.where}: the path is empty. Fill it in, or delete the row.")
+        regions = row.optional("regions")
+        yield _input(
+            names.resolve(row.text("path"), folder),
+            check_mpp(row.number("mpp"), row.where) or mpp,
+            row.text("slide_id", "image_id"),
+            row.text("patient_id"),
+            regions and names.resolve(regions, folder),
+        )
+
+
+def _input(
+    path: str, mpp: float | None, id: str = "", patient_id: str = "", regions: str | None = None
+) -> Input:
+    id = id or (storage.name(path) if folders.is_folder(path) else names.stem(path))
+    patient_id = patient_id or tcga.patient(id) or tcga.patient(storage.name(path)) or id
+    return Input(path, id, patient_id, mpp, regions)
+
+
+def _check_same(first: Input, second: Input) -> None:
+    if first.path != second.path and folders.identity(first.path) != folders.identity(second.path):
+        raise UsageError(
+            f"{first.path} and {second.path} both have the id {first.id!r}. "
+            "Rename one, or list them in a manifest with a different slide_id for each."
+        )
+    for column in ("patient_id", "mpp", "regions"):
+        if (one := getattr(first, column)) != (other := getattr(second, column)):
+            raise UsageError(
+                f"{first.path} is listed twice as {first.id!r}, with {column} {one!r} and "
+                f"{other!r}. List it once, or give each row a different slide_id."
+            )

@@ -1,0 +1,47 @@
+"""What a file's name says about it."""
+
+import posixpath
+import re
+import unicodedata
+
+from angioray.sources import storage
+
+IMAGE_SUFFIXES = (
+    *(".svs", ".ndpi", ".vms", ".vmu", ".scn", ".mrxs", ".svslide", ".bif", ".avs", ".dcm"),
+    *(".tif", ".tiff", ".btf", ".tf2", ".tf8", ".qptiff", ".png", ".jpg", ".jpeg"),
+    # Listed whether or not they can be read, so that none is passed over in silence.
+    *(".czi", ".nd2", ".lif", ".lsm", ".vsi", ".isyntax", ".i2syntax", ".kfb", ".sdpc", ".zvi"),
+    *(".oib", ".oif", ".oir", ".ims", ".jp2", ".bmp", ".webp", ".zarr"),
+)
+
+_SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "lost+found"}
+
+
+def has_suffix(path: str, *suffixes: str) -> bool:
+    return path.lower().endswith(suffixes)
+
+
+def is_image(path: str) -> bool:
+    return has_suffix(path, *IMAGE_SUFFIXES)
+
+
+def is_stray(path: str) -> bool:
+    """Tell whether a system, an editor or an unfinished download left this file or folder."""
+    name = storage.name(path).lower()
+    unfinished = has_suffix(name, ".partial", ".part", ".crdownload")
+    return name.startswith((".", "~$")) or name in _SYSTEM_NAMES or unfinished
+
+
+def stem(path: str) -> str:
+    """Return the name without its extension, of which `.ome.tif` is one."""
+    bare = re.sub(r"(?<=.)(\.ome)?\.[^.]+$", "", storage.name(path), flags=re.IGNORECASE)
+    return unicodedata.normalize("NFC", bare)
+
+
+def resolve(reference: str, folder: str) -> str:
+    """Return the absolute form of a path that is written in a table in `folder`."""
+    if "://" in reference or reference.startswith(("/", "~/")):
+        return storage.absolute(reference)
+    protocol, separator, rest = folder.rpartition("://")
+    relative = reference.replace("\\", "/")  # as written on Windows
+    return protocol + separator + posixpath.normpath(posixpath.join(rest, relative))

@@ -1,0 +1,287 @@
+"""The one reader of tables: delimited text and Excel workbooks, as people save them.
+
+The caller names the columns that it knows. They show which row is the header and which
+character separates cells, so neither is guessed from the shape of the data.
+"""
+
+import csv
+import datetime
+import io
+import math
+import re
+import unicodedata
+import warnings
+import zipfile
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from itertools import islice
+from typing import Any
+
+from angioray.errors import InputError
+from angioray.sources import storage
+
+SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+MAX_BYTES = 128 * 2**20
+"""The largest file, and the largest unpacked workbook."""
+MAX_HEADER_LINE = 100
+
+_DELIMITERS = "\x1f,;\t|"  # No file holds the first: it leaves a one-column table's lines whole.
+_MISSING = re.compile(r"|na|#?n/a|nan|none|null|'?-+|\[not [a-z]+\]|\[unknown\]", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,'\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+_DECIMAL = re.compile(r"[+-]?\d+([.,])\d+")
+
+Record = tuple[int, list[str]]
+"""A line number, counted from 1, and its cells."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of text under a header. Iterate over it for the rows."""
+
+    path: str
+    header: list[str]
+    records: list[Record] = field(repr=False)
+    delimiter: str | None = None
+
+    def __iter__(self) -> Iterator["Row"]:
+        return (Row(self, line, cells) for line, cells in self.records)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def __contains__(self, column: str) -> bool:
+        return _key(column) in self._positions
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, column in enumerate(self.header):
+            positions.setdefault(_key(column), []).append(position)
+        return positions
+
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        """The marks that can be trusted to mean decimals in a number such as 1,234 or 1.234."""
+        shown = {
+            match[1]
+            for _, cells in self.records
+            for cell in cells
+            if (match := _DECIMAL.fullmatch(cell)) and not _GROUPED.fullmatch(cell)
+        }
+        if self.delimiter == ",":
+            return shown | {"."}
+        return shown or ({".", ","} if self.delimiter == ";" else {"."})
+
+
+@dataclass(frozen=True)
+class Row:
+    """One row. Several names given to a method are other names for one column."""
+
+    table: Table = field(repr=False)
+    line: int
+    cells: list[str]
+
+    @property
+    def where(self) -> str:
+        return f"{self.table.path}, line {self.line}"
+
+    def text(self, *columns: str) -> str:
+        """Return the cell, or "" if it is empty or there is no such column."""
+        for column in columns:
+            values = {self.cells[i] for i in self.table._positions.get(_key(column), [])} - {""}
+            if len(values) > 1:
+                raise InputError(
+                    f"{self.where}: several columns are called {column}, and they hold "
+                    f"{' and '.join(map(repr, sorted(values)))}. Rename all but one."
+                )
+            if values:
+                return values.pop()
+        return ""
+
+    def optional(self, *columns: str) -> str | None:
+        """Return the cell, or None if it is empty or spells a missing value, such as NA."""
+        text = self.text(*columns)
+        return None if _MISSING.fullmatch(text) else text
+
+    def number(self, *columns: str) -> float | None:
+        """Return the cell as a finite number, or None if it is missing."""
+        if (cell := self.optional(*columns)) is None:
+            return None
+        text = cell.replace("\N{MINUS SIGN}", "-")
+        if grouped := _GROUPED.fullmatch(text):
+            mark = grouped[1]
+            if not _DECIMAL.fullmatch(text):
+                text = text.replace(mark, "")
+            elif mark not in self.table._decimal_marks:
+                raise InputError(
+                    f"{self.where}: {columns[0]} {cell!r} is ambiguous. "
+                    f"Write {text.replace(mark, '')} or {text.replace(mark, '.')}0."
+                )
+        if _NUMBER.fullmatch(text) and math.isfinite(value := float(text.replace(",", "."))):
+            return value
+        raise InputError(
+            f"{self.where}: {columns[0]} {cell!r} is not a number. "
+            "Write a number without its unit, or leave the cell empty."
+        )
+
+
+def read_table(
+    path: storage.PathLike, required: str | Sequence[str], optional: Collection[str] = ()
+) -> Table:
+    """Read a table that has the column `required`, or one of several, and perhaps `optional` ones.
+
+    Column names match whatever their case, spaces, underscores, dots, hyphens and bracketed unit.
+    """
+    url = storage.absolute(path)
+    names = [required] if isinstance(required, str) else list(required)
+    wanted = _Wanted({_key(name) for name in names}, {_key(name) for name in optional})
+    data = _read(url)
+    parse = _parse_workbook if url.lower().endswith(".xlsx") else _parse_text
+    if (table := parse(url, data, wanted)) is None:
+        raise InputError(
+            f"{url} has no column called {' or '.join(names)}. "
+            f"Add a header that names it, within the first {MAX_HEADER_LINE} lines."
+        )
+    return table
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    required: set[str]
+    optional: set[str]
+
+    def score(self, cells: list[str]) -> tuple[int, bool]:
+        """Rate a row as the header: by known names (0 without a required one), then no comment."""
+        keys = {_key(cell) for cell in cells}
+        if not keys & self.required:
+            return 0, False
+        return len(keys & (self.required | self.optional)), not cells[0].startswith("#")
+
+
+@lru_cache(maxsize=1024)
+def _key(column: str) -> str:
+    return re.sub(r"^\s*#|[(\[][^(\[]*[)\]]\s*$|[\s_.-]", "", _clean(column).casefold())
+
+
+def _clean(cell: str) -> str:
+    text = unicodedata.normalize("NFC", cell).strip().strip("\ufeff\u200b")
+    return text[2:-1] if text.startswith('="') and text.endswith('"') else text  # Excel: ="007"
+
+
+def _read(url: str) -> bytes:
+    try:
+        filesystem, path = storage.locate(url)
+        _check_size(url, filesystem.size(path) or 0)
+        return storage.read_bytes(url)
+    except FileNotFoundError as error:
+        raise InputError(f"{url} does not exist. Check the path.") from error
+    except OSError as error:
+        raise InputError(f"{url} cannot be read ({error}). Check the path and access.") from error
+
+
+def _check_size(url: str, size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(
+            f"{url} holds {size / 2**20:.0f} MB, and a table may hold {MAX_BYTES // 2**20} MB. "
+            "Remove unused columns, or split it."
+        )
+
+
+def _parse_text(url: str, data: bytes, wanted: _Wanted) -> Table | None:
+    try:
+        lines = io.StringIO(data.decode("utf-8-sig"), newline="").readlines()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f'{url}, line {line}: this is not UTF-8 text. Save it as "CSV UTF-8" or as .xlsx.'
+        ) from error
+    candidates = [
+        (score, -start, len(cells), delimiter)
+        for start in range(min(len(lines), MAX_HEADER_LINE))
+        for delimiter in _DELIMITERS
+        if (score := wanted.score(cells := _first_row(lines[start : start + 10], delimiter)))[0]
+    ]
+    if not candidates:
+        return None
+    _, start, _, delimiter = max(candidates, key=lambda candidate: candidate[:3])
+    (_, header), *records = _split(url, lines, -start, delimiter)
+    named = max(i for i, column in enumerate(header) if column) + 1
+    for line, cells in records:
+        if any(cells) and (len(cells) < named or any(cells[len(header) :])):
+            raise InputError(
+                f"{url}, line {line}: {delimiter.join(cells)[:200]!r} has {len(cells)} cells, and "
+                f"the header has {named}. Give each row a cell per column, even an empty one, "
+                f"and put quotes around a value that contains {delimiter!r}."
+            )
+    return _assemble(url, header, records, delimiter)
+
+
+def _first_row(lines: list[str], delimiter: str) -> list[str]:
+    try:
+        return next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:
+        return []
+
+
+def _split(url: str, lines: list[str], start: int, delimiter: str) -> Iterator[Record]:
+    # Without `strict`, an unclosed quote silently swallows the rows below it. With it, spaces
+    # after a closing quote are an error too, so those go first.
+    padding = re.compile(f'(?<=") +(?={re.escape(delimiter)}|[\r\n]|$)')
+    trimmed = (padding.sub("", text) for text in lines[start:])
+    reader = csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True, strict=True)
+    done = start
+    try:
+        for cells in reader:
+            yield done + 1, [_clean(cell) for cell in cells]
+            done = start + reader.line_num
+    except csv.Error as error:
+        raise InputError(
+            f"{url}, line {done + 1}: {lines[done].strip()[:200]!r} cannot be split into cells "
+            f'({error}). Close each quote, and write a quote inside a quoted value as "".'
+        ) from error
+
+
+def _parse_workbook(url: str, data: bytes, wanted: _Wanted) -> Table | None:
+    """Read the first visible sheet that has the required column."""
+    import openpyxl  # slow to import, and seldom needed
+
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            _check_size(url, sum(member.file_size for member in archive.infolist()))
+        with warnings.catch_warnings(action="ignore"):  # about styles and other unused parts
+            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()  # Some writers store wrong ones.
+                rows = ([_shown(cell) for cell in row] for row in sheet.iter_rows())
+                top = list(islice(rows, MAX_HEADER_LINE))
+                header = max(top, key=wanted.score, default=[])
+                if sheet.sheet_state == "visible" and wanted.score(header)[0]:
+                    records = list(enumerate([*top, *rows], 1))
+                    return _assemble(url, header, records[top.index(header) + 1 :], None)
+    except InputError:
+        raise
+    except Exception as error:  # A damaged workbook raises errors of a dozen unrelated types.
+        raise InputError(
+            f"{url} is not a readable Excel workbook ({error}). Save it again as .xlsx or CSV."
+        ) from error
+    return None
+
+
+def _shown(cell: Any) -> str:
+    """Return a workbook cell as text, with the leading zeros that its format displays."""
+    value = cell.value
+    if isinstance(value, datetime.datetime):
+        return value.isoformat().removesuffix("T00:00:00")
+    if type(value) in (int, float) and value == int(value):
+        digits = len(cell.number_format) if set(cell.number_format) == {"0"} else 0
+        return str(int(value)).zfill(digits)
+    return "" if value is None else _clean(str(value))
+
+
+def _assemble(url: str, header: list[str], records: list[Record], delimiter: str | None) -> Table:
+    """Drop empty rows and repeats of the header, and give each row the header's width."""
+    blanks = [""] * len(header)
+    rows = [(line, (cells + blanks)[: len(header)]) for line, cells in records]
+    return Table(url, header, [row for row in rows if row[1] not in (blanks, header)], delimiter)

@@ -1,0 +1,213 @@
+"""Training data: list the images and labels of a folder, and load a pair at a scale."""
+
+import hashlib
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from angioray.errors import InputError, UsageError
+from angioray.images.reader import open_image
+from angioray.sources import names, storage, tables, tcga
+from angioray.sources.folders import entries, identity, is_folder, walk
+from angioray.sources.inputs import check_mpp
+from angioray.sources.storage import PathLike
+from angioray.training.masks import read_mask, resample_mask
+
+MAX_PIXELS = 150_000_000
+"""The largest image, at its own scale and at the scale asked for."""
+
+_SPLITS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["validation", "val", "valid", "validate", "dev"], "validation"),
+    **dict.fromkeys(["test", "testing", "holdout"], "test"),
+}
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The paths of an image and its labels. `split` is train, validation, test or None."""
+
+    name: str
+    image: str
+    labels: str
+    group: str | None = None
+    split: str | None = None
+    mpp: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    """(h, w, 3) uint8 pixels and their (h, w) uint8 mask of 0 and 1, both at `mpp`.
+
+    `digest` is a hash of the full-resolution pixels, whatever the scale and the file format.
+    """
+
+    name: str
+    pixels: np.ndarray = field(repr=False)
+    mask: np.ndarray = field(repr=False)
+    mpp: float
+    digest: str
+    group: str | None = None
+    split: str | None = None
+
+
+def list_samples(folders: Sequence[PathLike], *, mpp: float | None = None) -> list[Sample]:
+    """Return the samples of each folder: the rows of its samples.csv, or else all its images."""
+    check_mpp(mpp, "--mpp")
+    samples: list[Sample] = []
+    for url in {identity(url): url for url in map(storage.absolute, folders)}.values():
+        try:
+            samples += _list_folder(url, mpp)
+        except InputError as error:
+            raise UsageError(str(error)) from error
+        except (OSError, ValueError, ImportError) as error:  # The last two: an unknown protocol.
+            raise UsageError(f"{url} cannot be listed ({error}). Check the path.") from error
+    if not samples:
+        raise UsageError("There is no training data. Name a folder with images/ and labels/.")
+    counts = Counter(sample.name for sample in samples)
+    return [replace(s, name=s.image) if counts[s.name] > 1 else s for s in samples]
+
+
+def load_sample(sample: Sample, mpp: float | None) -> Labelled:
+    """Read the whole image and its mask at the scale `mpp`; None is the image's own."""
+    with open_image(sample.image, mpp=sample.mpp) as image:
+        info = image.info
+        assert info.mpp is not None
+        mpp = mpp or info.mpp
+        box = image.box(mpp)
+        if (count := max(info.width * info.height, box.width * box.height)) > MAX_PIXELS:
+            raise InputError(
+                f"{sample.image} has {count / 1e6:.0f} megapixels, and a training image may have "
+                f"{MAX_PIXELS / 1e6:.0f}. Check its pixel size, or cut it and its mask into tiles."
+            )
+        mask = read_mask(sample.labels, (info.height, info.width))
+        patch = image.read(image.box(info.mpp), info.mpp)
+        if patch.unreadable:
+            raise InputError(f"Parts of {sample.image} cannot be decoded. Copy or export it again.")
+        digest = hashlib.sha256(f"{patch.pixels.shape}".encode())
+        digest.update(np.ascontiguousarray(patch.pixels).data)
+        pixels = patch.pixels if mpp == info.mpp else image.read(box, mpp).pixels
+    step = mpp / (info.mpp_y or info.mpp), mpp / info.mpp
+    mask = resample_mask(mask, (box.height, box.width), step)
+    return Labelled(sample.name, pixels, mask, mpp, digest.hexdigest(), sample.group, sample.split)
+
+
+class _Shelf:
+    """The files under images/ or labels/, by their path within it, less extension and case."""
+
+    def __init__(self, root: str, name: str) -> None:
+        named = (url for url in entries(root)[1] if storage.name(url).lower() == name)
+        self.root, self.folder = root, next(named, storage.join(root, name))
+        self.files: dict[str, list[str]] = defaultdict(list)
+        for file in walk(self.folder) if is_folder(self.folder) else []:
+            if names.is_image(file) if name == "images" else not _is_note(file):
+                self.files[self.key(file)].append(file)
+
+    def key(self, url: str) -> str:
+        inside = url.startswith(self.folder + "/")
+        subfolder = posixpath.dirname(url[len(self.folder) + 1 :]) if inside else ""
+        return posixpath.join(subfolder, names.stem(url)).casefold()
+
+    def find(self, key: str) -> str | None:
+        found = self.files.get(key, [])
+        if len(found) > 1:
+            raise UsageError(
+                f"{found[0]} and {found[1]} have the same name. "
+                "Remove or rename one, or pair images and labels in samples.csv."
+            )
+        return found[0] if found else None
+
+    def resolve(self, row: tables.Row, column: str) -> str:
+        """Return the file in a cell: a path from the sheet or from this folder, or a bare name."""
+        cell = row.text(column)
+        urls = [names.resolve(cell, base) for base in (self.root, self.folder)]
+        found = next((url for url in urls if storage.exists(url)), None)
+        if cell and (found := found or self.find(cell.casefold())):
+            return found
+        raise UsageError(
+            f"{row.where}: the {column} file {cell!r} does not exist. "
+            f"Give its path from {self.root}, or delete the row."
+        )
+
+
+def _list_folder(url: str, mpp: float | None) -> list[Sample]:
+    if names.has_suffix(url, *tables.SUFFIXES):
+        url, sheets = posixpath.dirname(url), [url]
+    elif is_folder(url):
+        sheet_names = ["samples.csv", "samples.tsv", "samples.xlsx"]
+        sheets = [file for file in entries(url)[0] if storage.name(file).lower() in sheet_names]
+    else:
+        raise UsageError(f"{url} is not a folder. Name a folder with images/ and labels/.")
+    if len(sheets) > 1:
+        raise UsageError(f"Both {sheets[0]} and {sheets[1]} exist. Name the one to use.")
+    images, labels = _Shelf(url, "images"), _Shelf(url, "labels")
+    samples = _read_sheet(sheets[0], images, labels, mpp) if sheets else _pair(images, labels, mpp)
+    if not samples:
+        raise UsageError(
+            f"{url} has no samples. Put images in images/ and masks of the same names in "
+            "labels/, or list them in samples.csv."
+        )
+    return samples
+
+
+def _pair(images: _Shelf, labels: _Shelf, mpp: float | None) -> list[Sample]:
+    found = [image for key in sorted(images.files) if (image := images.find(key))]
+    samples = [_sample(image, _labels_of(image, images, labels), mpp) for image in found]
+    if orphans := sorted(labels.files.keys() - images.files.keys()):
+        raise UsageError(
+            f"{labels.files[orphans[0]][0]} has no image. "
+            f"Add one of the same name to {images.folder}, or remove the labels."
+        )
+    return samples
+
+
+def _read_sheet(url: str, images: _Shelf, labels: _Shelf, mpp: float | None) -> list[Sample]:
+    samples: dict[str, Sample] = {}
+    for row in tables.read_table(url, "image", ["labels", "group", "split", "mpp"]):
+        image = images.resolve(row, "image")
+        sample = _sample(
+            image,
+            labels.resolve(row, "labels")
+            if row.optional("labels")
+            else _labels_of(image, images, labels),
+            check_mpp(row.number("mpp"), row.where) or mpp,
+            row.text("group"),
+            _split(row),
+        )
+        if samples.setdefault(image, sample) != sample:
+            raise UsageError(f"{row.where}: {image} is listed again, differently. Keep one row.")
+    return list(samples.values())
+
+
+def _sample(
+    image: str, labels: str, mpp: float | None, group: str = "", split: str | None = None
+) -> Sample:
+    name = names.stem(image)
+    return Sample(name, image, labels, group or tcga.patient(name), split, mpp)
+
+
+def _labels_of(image: str, images: _Shelf, labels: _Shelf) -> str:
+    if found := labels.find(images.key(image)):
+        return found
+    raise UsageError(
+        f"{image} has no labels. Add a file of the same name to {labels.folder} "
+        "(a black mask, if there is nothing to mark), or remove the image."
+    )
+
+
+def _split(row: tables.Row) -> str | None:
+    if (text := row.optional("split")) is None:
+        return None
+    if split := _SPLITS.get(re.sub(r"[\s_-]|set$", "", text.lower())):
+        return split
+    raise UsageError(
+        f"{row.where}: {text!r} is not a split. Write train, validation or test, or leave it empty."
+    )
+
+
+def _is_note(url: str) -> bool:
+    return not names.is_image(url) and names.stem(url).lower() in ("readme", "license", "notes")
