@@ -11,6 +11,7 @@ _TYPICAL_GLASS = (245.0, 245.0, 245.0)
 _INK_WIDTH_UM = 40  # Pen strokes are wider; nuclei, pigment and capillaries are not.
 _INK_FRINGE_UM = 64  # Ink lies on the coverslip, out of focus.
 _CLEAR_OF_TISSUE_UM = 400
+_NEIGHBORS = np.ones((3, 3), np.uint8)
 
 
 @dataclass(frozen=True)
@@ -39,26 +40,27 @@ def balance(picture: np.ndarray) -> Colors:
 def _glass(picture: np.ndarray) -> tuple[np.ndarray, float]:
     """Return the RGB and noise of the brightest even part, or typical ones if that is tissue."""
     stride = max(1, round((picture.size / 3e5) ** 0.5))
-    spread = _spread(cv2.extractChannel(picture, 1))[::stride, ::stride]
-    pixels = picture[::stride, ::stride]
+    spread = cv2.morphologyEx(cv2.extractChannel(picture, 1), cv2.MORPH_GRADIENT, _NEIGHBORS)
+    pixels, spread = picture[::stride, ::stride], spread[::stride, ::stride]
     low = pixels.min(axis=-1)
     even = (spread <= 16) & (low >= 180) & (low < 253)  # Pure white fills unscanned parts.
     if even.sum() >= max(9, 0.002 * even.size):
         brightest = even & (low >= np.percentile(low[even], 95) - 6)
         red, green, blue = color = np.median(pixels[brightest], axis=0)
-        # Pale stain is pink, or blue and a little dark. Glass may have more of any other hue.
+        # Pale stain is mottled, pink, or blue and a little dark. Glass may have other hues.
         other_hue = min(red, blue) - green < 6 and (color.max() >= 240 or blue <= green)
-        if np.ptp(color) <= (22 if other_hue else 12):
-            return color, float(np.median(spread[brightest]))
+        noise = float(np.percentile(spread[brightest], 25))
+        if np.ptp(color) <= (2 if noise > 4 else 22 if other_hue else 12):
+            return color, noise
     return np.array(_TYPICAL_GLASS), 0.0
 
 
 def stained(colors: Colors) -> np.ndarray:
     """Mark what has a color. Dust, shadows and coverslip edges are dark, but gray."""
     chroma = colors.chroma
-    membranes = (chroma >= 4) & (_spread(colors.darkness) >= 6)
-    distinct = (chroma > colors.darkness // 8) & (chroma >= round(colors.noise) + 2)
-    return distinct & ((chroma >= 6) | membranes)
+    membranes = (chroma >= 4) & (_texture(colors) >= 5)
+    distinct = (chroma > colors.darkness // 8) & (chroma >= round(colors.noise) + 3)
+    return distinct & ((chroma >= 9) | membranes)
 
 
 def ink(colors: Colors, stain: np.ndarray, mpp: float) -> np.ndarray:
@@ -79,7 +81,7 @@ def ink(colors: Colors, stain: np.ndarray, mpp: float) -> np.ndarray:
     sure = (greenish & (greenness >= 20)) | ((coolness >= 110) & (redness <= 5))
     sure |= (greenness >= 25) & (red < blue // 5 * 2)
     sure |= (coolness >= 85) & (redness <= 5) & (red < blue // 10 * 3)
-    bluish = (coolness >= 60) & (redness <= 12)
+    bluish = ((coolness >= 60) | ((coolness >= 24) & (red < blue // 2))) & (redness <= 12)
     if (cool := opened(sure | bluish, width)).any():
         pale_ink = _on_glass(cool & (greenness >= 12), colors, stain, mpp)
         strokes = _voted(cool, opened(sure, width) | pale_ink, share=0.1)
@@ -105,7 +107,7 @@ def _on_glass(candidates: np.ndarray, colors: Colors, stain: np.ndarray, mpp: fl
     if not bare.any():
         return bare
     clear = bare & ~dilated(tissue, 2 * _px(_CLEAR_OF_TISSUE_UM, mpp) + 1)
-    smooth = bare & (_spread(colors.darkness) <= 14 + 2 * colors.noise)
+    smooth = bare & (_texture(colors) <= 8 + round(colors.noise))
     labels, areas = regions(candidates)
     n_bare, n_smooth, n_clear, n_by_tissue = (
         np.bincount(labels[part], minlength=len(areas)) for part in (bare, smooth, clear, by_tissue)
@@ -125,9 +127,10 @@ def _grown(strokes: np.ndarray, same_hue: np.ndarray, reach: int) -> np.ndarray:
     return strokes | (dilated(strokes, 2 * reach + 1) & same_hue)
 
 
-def _spread(channel: np.ndarray) -> np.ndarray:
-    """Return the range of values around each pixel."""
-    return cv2.morphologyEx(channel, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+def _texture(colors: Colors) -> np.ndarray:
+    """Return the contrast of thin lines and spots, which a step or a slope has none of."""
+    upper = cv2.morphologyEx(colors.darkness, cv2.MORPH_CLOSE, _NEIGHBORS)
+    return cv2.subtract(upper, cv2.morphologyEx(colors.darkness, cv2.MORPH_OPEN, _NEIGHBORS))
 
 
 def _px(length_um: float, mpp: float) -> int:

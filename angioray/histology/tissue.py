@@ -8,8 +8,8 @@ Black, green and saturated blue marks at least 40 µm wide are ink, on glass or 
 and pale blue marks are ink only if they reach onto bare glass and have no texture there.
 
 The rules suit H&E, PAS, and DAB with hematoxylin. The blue or green of a trichrome can pass for
-ink. Red or purple ink wholly over tissue stays in, as does purple ink on glass. Fat whose
-membranes are torn or too faint to see is left out.
+ink. Purple ink stays in, and so can red or blue ink that lies wholly over tissue and is no purer
+than blood or hematoxylin. Fat whose membranes are torn or too faint to see is left out.
 """
 
 import math
@@ -105,7 +105,8 @@ def _trimmed(mask: np.ndarray, darkness: np.ndarray) -> np.ndarray:
         cv2.boxFilter(values, cv2.CV_16U, (7, 7), normalize=False)
         for values in (darkness * inner, inner.view(np.uint8))
     )
-    return inner | (mask & (2 * count * darkness >= total))
+    light = ~inner & (~mask | (2 * count * darkness < total))
+    return mask & ~opened(light, 3)  # What lies behind a membrane stays.
 
 
 def _without_specks(mask: np.ndarray, mpp: float) -> np.ndarray:

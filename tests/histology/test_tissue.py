@@ -90,6 +90,11 @@ def test_an_image_with_no_glass_is_all_tissue(color):
     assert area(picture((DISC, PINK), glass=color)) == SLIDE.area
 
 
+def test_glass_of_uneven_tint_is_glass():
+    pixels = picture((DISC.buffer(300), (241, 235, 240)), (DISC, PINK))
+    assert area(pixels) == pytest.approx(DISC.area, rel=0.01)
+
+
 def test_fat_is_tissue():
     cells = shapely.voronoi_polygons(
         shapely.multipoints(np.random.default_rng(0).random((1500, 2)) * 2400)
@@ -98,7 +103,7 @@ def test_fat_is_tissue():
         DISC
     )
     fat = picture((shapely.union(membranes.buffer(0.8), DISC.boundary.buffer(0.8)), PINK))
-    assert area(fat) == pytest.approx(DISC.area, rel=0.03)
+    assert area(fat) == pytest.approx(DISC.area, rel=0.02)
 
 
 def test_a_lumen_is_not_a_hole_but_a_larger_space_is():
@@ -221,7 +226,7 @@ def test_real_fluorescence_is_refused_by_name(reference):
 def test_real_slides_keep_their_stain_and_lose_their_glass(reference, name, mpp):
     tissue = tissue_of(reference / "slides" / name, mpp=mpp)
     green = tissue.picture[..., 1]
-    assert tissue.mask[green < 180].mean() > 0.96
+    assert tissue.mask[green < 180].mean() > 0.98
     far_from_stain = cv2.erode(green, np.ones((25, 25), np.uint8)) > 225
     assert not tissue.mask[far_from_stain].any()
 
@@ -232,13 +237,11 @@ def test_real_slides_keep_their_stain_and_lose_their_glass(reference, name, mpp)
 )
 def test_real_tissue_is_not_taken_for_ink(reference, name):
     kept = []
-    for row in list(csv.DictReader((reference / name / "samples.csv").read_text().splitlines()))[
-        ::3
-    ]:
+    for row in csv.DictReader((reference / name / "samples.csv").read_text().splitlines()):
         scale = float(row["mpp"]) / TISSUE_MPP
         pixels = cv2.imread(reference / name / row["image"], cv2.IMREAD_COLOR_RGB)
         pixels = cv2.resize(pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
         colors = balance(pixels)
         assert not ink(colors, stained(colors), TISSUE_MPP).any()
         kept.append(tissue_masks(pixels, TISSUE_MPP)[0][pixels[..., 1] < 180])
-    assert np.concatenate(kept).mean() > 0.97
+    assert np.concatenate(kept).mean() > 0.98
