@@ -37,7 +37,9 @@ def fingerprint(path: storage.PathLike) -> Fingerprint:
             stamps.append(next((str(info[key]) for key in _STAMPS if info.get(key)), ""))
     except FileNotFoundError as error:
         raise InputError(f"{url} does not exist. Check the path.") from error
-    except (OSError, ValueError, ImportError) as error:  # The last two: a protocol fsspec lacks.
+    except InputError:
+        raise
+    except Exception as error:  # Each kind of storage has errors of its own types.
         raise InputError(f"{url} cannot be read ({error}). Check the path and access.") from error
     modified = stamps[0] if len(stamps) == 1 else hashlib.sha256(repr(stamps).encode()).hexdigest()
     return Fingerprint(content.hexdigest(), modified)

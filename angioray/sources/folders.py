@@ -79,7 +79,7 @@ def matches(pattern: str) -> list[str]:
         if folder not in wanted:
             wanted[folder] = len(folder) <= len(root) or (
                 is_wanted(posixpath.dirname(folder))
-                and not names.is_stray(folder)
+                and not (names.is_stray(folder) or names.has_suffix(folder, ".zarr"))
                 and not storage.exists(storage.join(folder, RESULTS_MARKER))
             )
         return wanted[folder]
@@ -113,8 +113,8 @@ def slides_among(files: Iterable[str], named: Container[str]) -> list[str]:
     series = defaultdict(list)
     for file in files:
         if names.has_suffix(file, ".dcm"):
-            uid = _DICOM_SERIES.search(_head(file))
-            series[posixpath.dirname(file), uid and uid[1]].append(file)
+            match = _DICOM_SERIES.search(_head(file))
+            series[posixpath.dirname(file), match[1] if match else None].append(file)
     slide_of: dict[str, str] = {}
     for (folder, uid), members in series.items():
         if len(members) == 1 and members[0] in named:

@@ -36,7 +36,9 @@ def list_inputs(specs: Sequence[PathLike], *, mpp: float | None = None) -> list[
             _check_same(listed.setdefault(item.id, item), item)
     except InputError as error:
         raise UsageError(str(error)) from error
-    except (OSError, ValueError, ImportError) as error:  # The last two: a protocol fsspec lacks.
+    except UsageError:
+        raise
+    except Exception as error:  # Each kind of storage has errors of its own types.
         raise UsageError(f"The inputs cannot be listed: {error}. Check their paths.") from error
     if not listed:
         raise UsageError("There are no inputs. Name files, folders, globs or a manifest with rows.")

@@ -12,10 +12,10 @@ import re
 import unicodedata
 import warnings
 import zipfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from angioray.errors import InputError
@@ -109,7 +109,7 @@ class Row:
         """Return the cell as a finite number, or None if it is missing."""
         if (cell := self.optional(*columns)) is None:
             return None
-        text = cell.replace("\N{MINUS SIGN}", "-")
+        text = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
         if grouped := _GROUPED.fullmatch(text):
             mark = grouped[1]
             if not _DECIMAL.fullmatch(text):
@@ -166,7 +166,7 @@ def _key(column: str) -> str:
 
 
 def _clean(cell: str) -> str:
-    text = unicodedata.normalize("NFC", cell).strip().strip("\ufeff\u200b")
+    text = unicodedata.normalize("NFC", cell).strip("\ufeff\u200b\0").strip()
     return text[2:-1] if text.startswith('="') and text.endswith('"') else text  # Excel: ="007"
 
 
@@ -258,8 +258,8 @@ def _parse_workbook(url: str, data: bytes, wanted: _Wanted) -> Table | None:
                 top = list(islice(rows, MAX_HEADER_LINE))
                 header = max(top, key=wanted.score, default=[])
                 if sheet.sheet_state == "visible" and wanted.score(header)[0]:
-                    records = list(enumerate([*top, *rows], 1))
-                    return _assemble(url, header, records[top.index(header) + 1 :], None)
+                    records = islice(enumerate(chain(top, rows), 1), top.index(header) + 1, None)
+                    return _assemble(url, header, records, None)
     except InputError:
         raise
     except Exception as error:  # A damaged workbook raises errors of a dozen unrelated types.
@@ -280,8 +280,10 @@ def _shown(cell: Any) -> str:
     return "" if value is None else _clean(str(value))
 
 
-def _assemble(url: str, header: list[str], records: list[Record], delimiter: str | None) -> Table:
+def _assemble(
+    url: str, header: list[str], records: Iterable[Record], delimiter: str | None
+) -> Table:
     """Drop empty rows and repeats of the header, and give each row the header's width."""
     blanks = [""] * len(header)
-    rows = [(line, (cells + blanks)[: len(header)]) for line, cells in records]
+    rows = ((line, (cells + blanks)[: len(header)]) for line, cells in records)
     return Table(url, header, [row for row in rows if row[1] not in (blanks, header)], delimiter)

@@ -93,18 +93,16 @@ def _decode_picture(data: bytes, path: str, shape: tuple[int, int]) -> tuple[np.
     ):
         _check_shape(path, picture.size[::-1], shape)
         pixels = np.asarray(picture)
-        if picture.mode in ("P", "CMYK"):
-            shown = picture.convert("RGBA")
-            # A palette's colors say what is background, unless it gives two labels one color.
-            if picture.mode != "P" or len(shown.getcolors() or []) == len(np.unique(pixels)):
-                pixels = np.asarray(shown)
+        # A palette that starts with an opaque black holds labels. Any other may be in any order.
+        holds_labels = (picture.getpalette() or [])[:3] == [0, 0, 0]
+        if picture.mode in ("P", "CMYK") and (picture.has_transparency_data or not holds_labels):
+            pixels = np.asarray(picture.convert("RGBA"))
         return pixels, picture.format == "JPEG"
 
 
 def _flatten(pixels: np.ndarray) -> np.ndarray:
     """Return (h, w, 1) grays or (h, w, 3) colors, with transparent parts black."""
-    colors = np.atleast_3d(pixels != 0).astype(np.uint8) if pixels.dtype == bool else pixels
-    colors = np.atleast_3d(colors)
+    colors = np.atleast_3d(pixels.astype(np.uint8) if pixels.dtype == bool else pixels)
     if colors.shape[2] in (2, 4):
         colors, alpha = colors[..., :-1], colors[..., -1:]
         visible = alpha > alpha.max() / 2
@@ -147,8 +145,9 @@ def _are_objects(labels: np.ndarray, values: np.ndarray) -> bool:
         return False
     boxes = enumerate(ndimage.find_objects(ranks), 1)
     divided = sum(ndimage.label(ranks[box] == rank, around)[1] > 1 for rank, box in boxes)
-    tiny = np.median(np.bincount(ranks.ravel())[1:]) < 4  # the shades of a smoothed edge
-    return bool(divided <= count // 5 and not tiny)
+    background, *areas = np.bincount(ranks.ravel())
+    are_shades = np.median(areas) < 4 or background < 0.01 * ranks.size  # an edge, or a picture
+    return bool(divided <= count // 5 and not are_shades)
 
 
 def _from_jpeg(colors: np.ndarray) -> np.ndarray | None:

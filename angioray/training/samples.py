@@ -64,7 +64,9 @@ def list_samples(folders: Sequence[PathLike], *, mpp: float | None = None) -> li
             samples += _list_folder(url, mpp)
         except InputError as error:
             raise UsageError(str(error)) from error
-        except (OSError, ValueError, ImportError) as error:  # The last two: an unknown protocol.
+        except UsageError:
+            raise
+        except Exception as error:  # Each kind of storage has errors of its own types.
             raise UsageError(f"{url} cannot be listed ({error}). Check the path.") from error
     if not samples:
         raise UsageError("There is no training data. Name a folder with images/ and labels/.")
@@ -123,10 +125,11 @@ class _Shelf:
 
     def resolve(self, row: tables.Row, column: str) -> str:
         """Return the file in a cell: a path from the sheet or from this folder, or a bare name."""
-        cell = row.text(column)
+        if not (cell := row.text(column)):
+            raise UsageError(f"{row.where}: the {column} is empty. Fill it in, or delete the row.")
         urls = [names.resolve(cell, base) for base in (self.root, self.folder)]
         found = next((url for url in urls if storage.exists(url)), None)
-        if cell and (found := found or self.find(cell.casefold())):
+        if found := found or self.find(cell.casefold()):
             return found
         raise UsageError(
             f"{row.where}: the {column} file {cell!r} does not exist. "
