@@ -28,3 +28,7 @@ def to_rgb(
         color = np.minimum(covered + (WHITE - alpha), WHITE).astype(np.uint8)
     color = np.ascontiguousarray(color)
     return color if count == 3 else cv2.cvtColor(color, cv2.COLOR_GRAY2RGB)
+
+
+def ycbcr_to_rgb(pixels: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(pixels[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB)

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 
 from angioray.errors import InputError
-from angioray.images import tiff, untiled, vendors
+from angioray.images import dicom, tiff, untiled, vendors
 from angioray.images.backend import Scene
 from angioray.sources import storage
 
@@ -15,17 +15,17 @@ def find_scenes(path: str, resources: ExitStack) -> list[Scene]:
     """Return at least one scene, or raise InputError."""
     filesystem, inner = storage.locate(path)
     if filesystem.isdir(inner):
-        return vendors.dicom_scenes(path, resources)
+        return dicom.scenes(path, resources)
     file = resources.enter_context(
         filesystem.open(inner, "rb", block_size=HEADER_BLOCK_BYTES, cache_type="blockcache")
     )
-    head = file.read(vendors.DICOM_SIGNATURE.stop)
+    head = file.read(dicom.SIGNATURE.stop)
     file.seek(0)
     if not head:
         raise InputError(f"{storage.name(path)} is empty. Copy or download it again.")
     # A DICOM file may begin with a TIFF header, and a MIRAX slide's main file is a JPEG preview.
-    if vendors.is_dicom(head):
-        return vendors.dicom_scenes(path, resources)
+    if dicom.is_dicom(head):
+        return dicom.scenes(path, resources)
     if head.startswith(TIFF_SIGNATURES):
         return tiff.scenes(path, file, resources)
     if head.startswith(tuple(untiled.PICTURES)) and not path.lower().endswith(".mrxs"):

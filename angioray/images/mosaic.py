@@ -38,8 +38,8 @@ class Mosaic:
         self._paste(pixels, inside)
         both = Box(*map(min, box[:2], inside[:2]), *map(max, box[2:], inside[2:]))
         left, top, right, bottom = (abs(a - b) for a, b in zip(both, inside, strict=True))
-        pixels = cv2.copyMakeBorder(pixels, top, bottom, left, right, cv2.BORDER_REPLICATE)
-        out[:] = pixels[box.within(both)]
+        padded = cv2.copyMakeBorder(pixels, top, bottom, left, right, cv2.BORDER_REPLICATE)
+        out[:] = padded[box.within(both)]
 
     def _paste(self, out: np.ndarray, box: Box) -> None:
         width, height = (side // self._shrink for side in self._tiles.size(self._index))

@@ -37,7 +37,9 @@ def micrometers(length: Any, unit: str = "µm") -> float:
 
 def from_lengths(x_um: float, y_um: float, source: str, limit: float = MAX_MPP) -> PixelSize:
     """Return a stated pixel size if it is plausible, else an empty one."""
-    sides = (x_um, x_um if math.isnan(y_um) else y_um)
+    # Square pixels are often recorded with sides that differ by rounding.
+    square = math.isnan(y_um) or math.isclose(x_um, y_um, rel_tol=1e-4)
+    sides = (x_um, x_um if square else y_um)
     plausible = all(MIN_MPP <= side <= limit for side in sides) and not any(
         math.isclose(UM_PER_INCH / x_um, dpi, rel_tol=1e-4) for dpi in PRINT_DPI
     )

@@ -23,6 +23,7 @@ from angioray.sources import storage
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 _ASSOCIATED = re.compile(r"\b(label|macro|thumbnail|overview)( image)?\W*$", re.IGNORECASE)
+_DESCRIPTION_TAG = 270
 _IN_PLANE = ("width", "height", "sample", "channel")
 _RESOLUTION_UNITS: dict[int, str] = {
     RESUNIT.INCH: "inch",
@@ -50,17 +51,18 @@ def scenes(path: str, file: IO[bytes], resources: ExitStack) -> list[backend.Sce
 
 
 def _is_truncated(tiff: TiffFile) -> bool:
-    if not tiff.pages:
+    link_offset = tiff.pages.next_page_offset
+    if not tiff.pages or link_offset is None:
         return True
     file = tiff.filehandle
     pages: list[Any] = list(tiff.pages)
-    file.seek(tiff.pages.next_page_offset)
+    file.seek(link_offset)
     link = file.read(tiff.tiff.offsetsize)
     if len(link) < tiff.tiff.offsetsize:
         return True
     offsets = [*struct.unpack(tiff.tiff.offsetformat, link)]
     offsets += [offset for page in pages for offset in page.subifds or ()]
-    if max(offsets) >= file.size:
+    if max(offsets) >= file.size or _lost_description(tiff):
         return True
     pages += [level for page in pages if page.subifds for level in page.pages]
     for page in pages:
@@ -70,6 +72,16 @@ def _is_truncated(tiff: TiffFile) -> bool:
         if ((np.array(page.dataoffsets, np.uint64) + counts)[counts > 0] > file.size).any():
             return True
     return False
+
+
+def _lost_description(tiff: TiffFile) -> bool:
+    """Tell whether tifffile dropped the description, as when OME-XML at the file's end is cut."""
+    file, layout, first = tiff.filehandle, tiff.tiff, tiff.pages.first
+    file.seek(first.offset)
+    (count,) = struct.unpack(layout.tagnoformat, file.read(layout.tagnosize))
+    entries = np.frombuffer(file.read(count * layout.tagsize), f"{tiff.byteorder}u2")
+    codes = entries[:: layout.tagsize // 2]
+    return _DESCRIPTION_TAG in codes and _DESCRIPTION_TAG not in first.tags
 
 
 def _needs_openslide(tiff: TiffFile) -> bool:
@@ -90,8 +102,9 @@ def _images(tiff: TiffFile) -> list[TiffPageSeries]:
         base, *levels = (
             TiffPageSeries([page], kind="svs")
             for page in tiff.pages
-            if page.keyframe.is_tiled
-            and not re.search(r"^(label|macro)\b", page.keyframe.description, re.MULTILINE)
+            if isinstance(page, TiffPage)
+            and page.is_tiled
+            and not re.search(r"^(label|macro)\b", page.description, re.MULTILINE)
         )
         base.levels.extend(levels)
         return [base]

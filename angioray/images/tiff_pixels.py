@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-import cv2
 import numpy as np
 import simplejpeg
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffPage
@@ -10,7 +9,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffPage
 from angioray.errors import InputError
 from angioray.geometry.boxes import Box
 from angioray.images import backend
-from angioray.images.colors import WHITE, to_rgb
+from angioray.images.colors import WHITE, to_rgb, ycbcr_to_rgb
 from angioray.images.info import GRAY, RGB, ImageInfo, Size
 from angioray.images.resampling import binned
 from angioray.images.untiled import ArrayTiles, check_size
@@ -138,7 +137,7 @@ class TiffTiles:
             ]
             pixels = _rgb(page, np.array(planes), self._bits)
             if _is_still_ycbcr(page, data):
-                pixels = cv2.cvtColor(pixels[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB)
+                pixels = ycbcr_to_rgb(pixels)
         height, width = tile.height // reduced, tile.width // reduced
         if pixels.shape[0] < height or pixels.shape[1] < width:
             raise ValueError("the tile is smaller than the file declares")

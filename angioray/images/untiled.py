@@ -60,7 +60,8 @@ def scenes(path: str, file: IO[bytes]) -> list[backend.Scene]:
     info = ImageInfo(
         path,
         kind,
-        *picture.size,
+        picture.width,
+        picture.height,
         *pixel_size.from_density((float(x_dpi), float(y_dpi)), "inch", "resolution tag"),
         channels=GRAY if picture.mode in ("1", "L", "LA", "I;16") else RGB,
         dtype="uint16" if kind == "png" and data[_PNG_DEPTH_BYTE] == 16 else "uint8",

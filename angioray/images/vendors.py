@@ -1,4 +1,4 @@
-"""Scanner formats that OpenSlide reads: NDPI, MIRAX, DICOM, Leica, Ventana, Philips and others."""
+"""Scanner formats that OpenSlide reads: NDPI, MIRAX, Leica, Ventana, Philips and others."""
 
 import os
 import posixpath
@@ -11,25 +11,24 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from angioray.errors import InputError
 from angioray.geometry.boxes import Box
 from angioray.images import backend, pixel_size
-from angioray.images.colors import WHITE
+from angioray.images.colors import WHITE, ycbcr_to_rgb
 from angioray.images.info import RGB, ImageInfo, Size, pyramid
 from angioray.images.resampling import binned
 from angioray.sources import storage
 
-DICOM_SIGNATURE = slice(128, 132)
-_DICOM_PEEK_BYTES = 2**16
-_DICOM_COMPRESSED = b"1.2.840.10008.1.2.4."
-_DICOM_END_OF_FRAMES = b"\xfe\xff\xdd\xe0\0\0\0\0"
 _STORAGE_FAILURE = re.compile("I/O error|Input/output|Permission denied|Stale file|No such file")
 
 
 class OpenSlideTiles:
-    """A slide, read on a fixed grid so that neither pixels nor failures depend on the request."""
+    """A slide, read on a fixed grid so that neither pixels nor failures depend on the request.
+
+    OpenSlide returns YCbCr in place of RGB for the levels in `ycbcr_levels`.
+    """
 
     def __init__(self, path: str, local: str) -> None:
+        self.ycbcr_levels: set[int] = set()
         self._path, self._local = path, local
         self._open()
 
@@ -50,7 +49,7 @@ class OpenSlideTiles:
             int(float(self.slide.properties.get(f"openslide.level[{level}].tile-{side}", 0)))
             for side in ("width", "height")
         )
-        handy = all(128 <= side <= 1024 and side % 8 == 0 for side in (width, height))
+        handy = all(128 <= side <= 1024 and side % 4 == 0 for side in (width, height))
         return (width, height) if handy else (512, 512)
 
     def size(self, level: int) -> Size:
@@ -75,6 +74,8 @@ class OpenSlideTiles:
             else:
                 # Partial alpha marks only a seam or an edge, which must not fade.
                 pixels = cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)
+                if level in self.ycbcr_levels:
+                    pixels = ycbcr_to_rgb(pixels)
                 pixels[rgba[..., 3] == 0] = WHITE
                 yield binned(pixels, shrink)
 
@@ -92,60 +93,11 @@ def scenes(path: str, resources: ExitStack) -> list[backend.Scene]:
             return other.startswith(stem)
         return other == name or (extension.lower() == ".mrxs" and other == stem)
 
-    local = _local_folder(posixpath.dirname(storage.absolute(path)), belongs, resources) / name
-    return [_scene(path, resources.enter_context(closing(OpenSlideTiles(path, str(local)))), 0)]
+    local = local_folder(posixpath.dirname(storage.absolute(path)), belongs, resources) / name
+    return [scene(path, resources.enter_context(closing(OpenSlideTiles(path, str(local)))), 0)]
 
 
-def is_dicom(head: bytes) -> bool:
-    return head[DICOM_SIGNATURE] == b"DICM"
-
-
-def dicom_scenes(path: str, resources: ExitStack) -> list[backend.Scene]:
-    """Return a scene for each series in a folder, or for the series of one file."""
-    filesystem, inner = storage.locate(path)
-    url = storage.absolute(path)
-    folder, name = (url, "") if filesystem.isdir(inner) else posixpath.split(url)
-
-    def belongs(other: str) -> bool:
-        member = posixpath.join(storage.locate(folder)[1], other)
-        return filesystem.isfile(member) and is_dicom(
-            filesystem.cat_file(member, start=0, end=DICOM_SIGNATURE.stop)
-        )
-
-    local = _local_folder(folder, belongs, resources)
-    heads = {file: _peek(file, 0) for file in sorted(local.iterdir()) if file.is_file()}
-    heads = {f: head for f, head in heads.items() if is_dicom(head) and f.name != "DICOMDIR"}
-    waiting = [local / name] if name else list(heads)
-    if not waiting:
-        raise InputError(f"{path} is a folder with no DICOM slide in it. Name an image file.")
-    found: list[backend.Scene] = []
-    while waiting:
-        first = waiting[0]
-        _check_complete(path, first)
-        tiles = resources.enter_context(closing(OpenSlideTiles(path, str(first))))
-        uid = re.escape(tiles.slide.properties.get("dicom.SeriesInstanceUID", "").encode())
-        members = [f for f, head in heads.items() if re.search(uid + rb"(?![\d.])", head)]
-        for member in members:
-            _check_complete(path, member)
-        found.append(_scene(path, tiles, len(found)))
-        waiting = [file for file in waiting[1:] if file not in members]
-    return found
-
-
-def _check_complete(path: str, file: Path) -> None:
-    compressed = _DICOM_COMPRESSED in _peek(file, 0)[:1024]
-    tail = _peek(file, max(0, file.stat().st_size - _DICOM_PEEK_BYTES))
-    if compressed and _DICOM_END_OF_FRAMES not in tail:
-        raise backend.truncated(storage.join(path, file.name))
-
-
-def _peek(file: Path, offset: int) -> bytes:
-    with file.open("rb") as stream:
-        stream.seek(offset)
-        return stream.read(_DICOM_PEEK_BYTES)
-
-
-def _local_folder(folder: str, wanted: Callable[[str], bool], resources: ExitStack) -> Path:
+def local_folder(folder: str, wanted: Callable[[str], bool], resources: ExitStack) -> Path:
     """Return `folder` if it is local, else a temporary copy of the entries that are wanted."""
     filesystem, inner = storage.locate(folder)
     if storage.is_local(folder):
@@ -160,14 +112,17 @@ def _local_folder(folder: str, wanted: Callable[[str], bool], resources: ExitSta
     return Path(copy)
 
 
-def _scene(path: str, tiles: OpenSlideTiles, index: int) -> backend.Scene:
+def scene(path: str, tiles: OpenSlideTiles, index: int) -> backend.Scene:
+    """Describe an open slide."""
     slide = tiles.slide
     vendor = slide.properties["openslide.vendor"]
     x_um, y_um = (pixel_size.micrometers(slide.properties.get(f"openslide.mpp-{a}")) for a in "xy")
+    width, height = slide.dimensions
     info = ImageInfo(
         path,
         vendor,
-        *slide.dimensions,
+        width,
+        height,
         *pixel_size.from_lengths(x_um, y_um, f"{vendor} metadata"),
         channels=RGB,
         dtype="uint8",
