@@ -1,3 +1,39 @@
 """Measure blood vessel growth in microscope images."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from angioray.errors import AngiorayError, InputError, UsageError
+
+if TYPE_CHECKING:
+    from angioray.api.demo import demo
+    from angioray.api.evaluate import evaluate
+    from angioray.api.info import info
+    from angioray.api.train import train
+    from angioray.api.vessels import vessels
+    from angioray.engine.session import connect
+
 __version__ = "0.1.0"
+__all__ = [
+    "AngiorayError",
+    "InputError",
+    "UsageError",
+    "connect",
+    "demo",
+    "evaluate",
+    "info",
+    "train",
+    "vessels",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Import each command when it is first used: Ray and torch take seconds."""
+    if name not in __all__:
+        raise AttributeError(f"module 'angioray' has no attribute {name!r}")
+    module = "engine.session" if name == "connect" else f"api.{name}"
+    return getattr(importlib.import_module(f"angioray.{module}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

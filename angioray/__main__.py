@@ -1,0 +1,3 @@
+from angioray.cli.main import main
+
+main()

@@ -1,0 +1,144 @@
+"""Starting Ray, or joining a cluster. Embedded Ray is quiet, and keeps to this machine."""
+
+import logging
+import os
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+import ray
+from ray._private import ray_constants
+
+from angioray.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Cluster:
+    cpus: int
+    gpus: int
+    memory_gb: float
+    scratch: str | None
+    """A private temporary folder that every worker sees. Only embedded Ray has one."""
+
+
+_scratch: str | None = None
+
+
+@contextmanager
+def connect(address: str | None = None, *, cpus: int | None = None) -> Iterator[Cluster]:
+    """Use the Ray that is running in this process, or join `address`, or start one and stop it.
+
+    `cpus` limits how many CPUs are used.
+    """
+    if cpus is not None and cpus < 1:
+        raise UsageError(f"--cpus must be 1 or more, not {cpus}.")
+    address = address or os.environ.get("RAY_ADDRESS")
+    with ExitStack() as stack:
+        stack.enter_context(_quiet())
+        if not ray.is_initialized():
+            stack.enter_context(
+                _embedded(cpus) if address in (None, "", "local") else _joined(address)
+            )
+        resources = ray.cluster_resources()
+        available = int(resources.get("CPU", 0))
+        if not available:
+            raise UsageError("The Ray cluster has no CPUs. Start a worker node first.")
+        yield Cluster(
+            min(cpus or available, available),
+            int(resources.get("GPU", 0)),
+            resources.get("memory", 0) / 1e9,
+            _scratch,
+        )
+
+
+def configure_data() -> None:
+    """Keep Ray Data silent in this process."""
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = False
+    context.print_on_execution_start = False
+    context.enable_auto_log_stats = False
+
+
+@contextmanager
+def _joined(address: str | None) -> Iterator[None]:
+    try:
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (ConnectionError, ValueError, RuntimeError) as error:
+        raise UsageError(
+            f"No Ray cluster answers at {address}. Check --address and RAY_ADDRESS. ({error})"
+        ) from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def _embedded(cpus: int | None) -> Iterator[None]:
+    global _scratch
+    if hasattr(os, "sched_getaffinity"):  # Ray overlooks the cores that a scheduler allots.
+        allotted = len(os.sched_getaffinity(0))
+        if allotted < (os.cpu_count() or 0):
+            cpus = min(cpus or allotted, allotted)
+    private = {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",  # Listen on loopback only.
+        "GLOO_SOCKET_IFNAME": "lo0" if os.uname().sysname == "Darwin" else "lo",
+        "NCCL_SOCKET_IFNAME": "lo",
+        "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+    }
+    with (
+        tempfile.TemporaryDirectory(prefix="angioray-") as scratch,
+        mock.patch.dict(os.environ, private),
+        # Ray reads that variable when it is imported, which a caller may have done long ago.
+        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+    ):
+        # Even with usage statistics off, Ray asks the cloud metadata address where it runs,
+        # unless this file is in its home. Workers get the real home back, for credentials.
+        Path(scratch, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+        workers = {"env_vars": {"HOME": str(Path.home())}}
+        try:
+            with mock.patch.dict(os.environ, HOME=scratch):
+                ray.init(
+                    "local",
+                    num_cpus=cpus,
+                    include_dashboard=False,
+                    log_to_driver=False,
+                    logging_level=logging.ERROR,
+                    runtime_env=workers,
+                )
+            _scratch = scratch
+            yield
+        finally:
+            _scratch = None
+            ray.shutdown()
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    def ours(record: logging.LogRecord) -> bool:
+        return False
+
+    import ray.data  # It sets up its loggers when imported.
+
+    configure_data()
+    # Failures reach the user as errors, and Ray's own log files keep the details.
+    handlers = [
+        handler
+        for name in ("ray", "ray.data", "ray.train")
+        for handler in logging.getLogger(name).handlers
+        if getattr(handler, "_name", None) != "file"
+    ]
+    for handler in handlers:
+        handler.addFilter(ours)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"ray\.")
+            yield
+    finally:
+        for handler in handlers:
+            handler.removeFilter(ours)

@@ -1,0 +1,215 @@
+"""Training on Ray Train: data-parallel workers, each fed its batches by Ray Data."""
+
+import math
+import tempfile
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import ray
+import ray.data
+import ray.train
+import ray.train.collective
+import torch
+from pyarrow.fs import FSSpecHandler, PyFileSystem
+from ray.train.backend import Backend
+from ray.train.torch import TorchConfig, TorchTrainer, get_device
+from ray.util.queue import Queue
+
+from angioray.engine.session import Cluster, configure_data
+from angioray.errors import AngiorayError, UsageError
+from angioray.models.file import Model
+from angioray.progress import OnProgress, Progress
+from angioray.sources import storage
+from angioray.training.batches import Sampler
+from angioray.training.loop import Learner
+from angioray.training.recipes import Recipe
+from angioray.training.samples import Labelled
+
+_STEPS_PER_TASK = 10
+_VALIDATIONS = 20
+
+
+@dataclass(frozen=True)
+class TrainingRun:
+    start: Model
+    recipe: Recipe
+    sampler: Sampler
+    validation: list[Labelled]
+    seed: int
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Model
+    losses: list[float]
+    validations: list[dict[str, Any]]
+
+
+def count_workers(cluster: Cluster, asked: int | None, batch: int) -> int:
+    """By default, a worker per GPU while each gets two images a step, or one on all the CPUs."""
+    most = min(cluster.gpus or cluster.cpus, cluster.cpus)
+    if asked is None:
+        return min(most, batch // 2) if cluster.gpus else 1
+    if not 1 <= asked <= most:
+        kind = "GPU" if cluster.gpus else "CPU"
+        raise UsageError(
+            f"Each worker needs a {kind}, so --workers can be 1 to {most}, not {asked}."
+        )
+    return asked
+
+
+def fit(
+    run: TrainingRun, cluster: Cluster, workers: int, checkpoints: str, progress: OnProgress
+) -> Trained:
+    """Train, going on from the last checkpoint in the folder `checkpoints` if it has one."""
+    node_cpus = max(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"])
+    threads = max(1, int(min(node_cpus, cluster.cpus // workers)))
+    filesystem, folder = storage.locate(checkpoints)
+    with _relay(progress) as queue:
+        trainer = TorchTrainer(
+            _train,
+            train_loop_config={
+                "run": ray.put(run),
+                "sampler": ray.put(run.sampler),
+                "queue": queue,
+                "threads": threads,
+                "scratch": cluster.scratch,
+            },
+            torch_config=_NoProcessGroup() if cluster.scratch else TorchConfig(),
+            scaling_config=ray.train.ScalingConfig(
+                num_workers=workers,
+                use_gpu=cluster.gpus > 0,
+                resources_per_worker={"CPU": threads, **({"GPU": 1} if cluster.gpus else {})},
+            ),
+            run_config=ray.train.RunConfig(
+                name=storage.name(folder),
+                storage_path=folder.rpartition("/")[0],
+                storage_filesystem=(
+                    None
+                    if storage.is_local(checkpoints)
+                    else PyFileSystem(FSSpecHandler(filesystem))
+                ),
+                checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
+                failure_config=ray.train.FailureConfig(max_failures=3, controller_failure_limit=3),
+            ),
+        )
+        try:
+            trained = trainer.fit().return_value  # type: ignore[attr-defined]
+        except ray.train.TrainingFailedError as error:
+            raise AngiorayError(
+                f"Training stopped. The same command goes on from its last checkpoint.\n{error}"
+            ) from error
+    assert isinstance(trained, Trained)
+    return trained
+
+
+class _NoProcessGroup(TorchConfig):
+    """Leaves the group to the workers: torch's own meeting point listens on every interface."""
+
+    @property
+    def backend_cls(self) -> type[Backend]:
+        return Backend
+
+
+def _train(config: dict[str, Any]) -> Trained | None:
+    run: TrainingRun = ray.get(config["run"])
+    context, device, steps = ray.train.get_context(), get_device(), run.recipe.steps
+    rank, workers = context.get_world_rank(), context.get_world_size()
+    torch.set_num_threads(config["threads"])
+    torch.manual_seed(run.seed + rank)
+    if config["scratch"] and workers > 1:
+        _meet(config["scratch"], rank, workers, device)
+    learner = Learner(run.start, run.recipe, device)
+    if checkpoint := ray.train.get_checkpoint():
+        with checkpoint.as_directory() as folder:
+            learner.restore(Path(folder))
+
+    interval = min(250, max(10, steps // _VALIDATIONS))
+    size = max(2, math.ceil(run.recipe.batch / workers))
+    for pixels, masks in _batches(config["sampler"], (run.seed, rank), learner.step, steps, size):
+        learner.learn(pixels, masks)
+        if learner.step % interval == 0 or learner.step == steps:
+            _checkpoint(learner, run.validation, rank)
+        if rank == 0:
+            note = f"loss {np.mean(learner.losses[-20:]):.3f}"
+            if learner.validations:
+                note += f", validation Dice {learner.validations[-1]['dice']:.3f}"
+            config["queue"].put(Progress("Training", learner.step, steps, "steps", note))
+    if rank:
+        return None
+    return Trained(learner.best_model(), learner.losses, learner.validations)
+
+
+def _meet(scratch: str, rank: int, workers: int, device: torch.device) -> None:
+    """Form the process group through a file."""
+    name = ray.train.collective.broadcast_from_rank_zero(uuid.uuid4().hex)
+    torch.distributed.init_process_group(
+        "nccl" if device.type == "cuda" else "gloo",
+        init_method=Path(scratch, name).as_uri(),
+        timeout=timedelta(minutes=30),
+        rank=rank,
+        world_size=workers,
+    )
+
+
+def _checkpoint(learner: Learner, validation: list[Labelled], rank: int) -> None:
+    if rank:
+        ray.train.report({})
+        return
+    learner.validate(validation)
+    with tempfile.TemporaryDirectory() as folder:
+        learner.save(Path(folder))
+        ray.train.report(learner.validations[-1], ray.train.Checkpoint.from_directory(folder))
+
+
+def _batches(
+    sampler: ray.ObjectRef, seed: tuple[int, int], first: int, end: int, size: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield one worker's batches. A dataset of its own gives every worker equally many."""
+
+    def draw(rows: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        source = ray.get(sampler)
+        batches = [source.batch((*seed, step), size) for step in rows["item"]]
+        pixels, masks = map(np.stack, zip(*batches, strict=True))
+        return {"pixels": pixels, "masks": masks}
+
+    if first == end:
+        return
+    configure_data()
+    tasks = math.ceil((end - first) / _STEPS_PER_TASK)
+    steps = ray.data.from_items(list(range(first, end)), override_num_blocks=tasks)
+    steps.context.execution_options.preserve_order = True
+    steps.context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
+        object_store_memory=2**28
+    )
+    # The training workers hold every CPU, so these tasks must ask for none.
+    compute = ray.data.TaskPoolStrategy(size=4 if torch.cuda.is_available() else 1)
+    drawn = steps.map_batches(draw, batch_size=None, num_cpus=0, compute=compute)  # type: ignore[arg-type]
+    for chunk in drawn.iter_batches(batch_size=None):
+        yield from zip(chunk["pixels"], chunk["masks"], strict=True)
+
+
+@contextmanager
+def _relay(progress: OnProgress) -> Iterator[Queue]:
+    """Pass what workers put in the queue on to `progress`."""
+    queue = Queue(actor_options={"num_cpus": 0})
+
+    def relay() -> None:
+        while event := queue.get():
+            progress(event)
+
+    thread = threading.Thread(target=relay, daemon=True)
+    thread.start()
+    try:
+        yield queue
+    finally:
+        queue.put(None)
+        thread.join()
+        queue.shutdown()

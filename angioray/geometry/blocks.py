@@ -1,0 +1,63 @@
+"""Cutting the searched part of an image into blocks.
+
+What is searched is decided on a grid of small cells, before any block exists. Results therefore
+do not depend on the size of the blocks.
+"""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from angioray.geometry.boxes import Box
+
+CELL_PX = 32
+"""Side of a cell. It is a multiple of every network's stride."""
+
+
+@dataclass(frozen=True)
+class Block:
+    core: Box
+    """The pixels that this block answers for."""
+    scored: Box
+    """The core, with the column and row that it shares with the next blocks."""
+    cells: np.ndarray
+    """Which cells of `scored` are searched."""
+
+    def searched(self) -> np.ndarray:
+        """Return `cells` as a mask of the pixels of `scored`."""
+        pixels = self.cells.repeat(CELL_PX, axis=1).repeat(CELL_PX, axis=0)
+        return pixels[: self.scored.height, : self.scored.width]
+
+
+def cells_near(
+    mask: np.ndarray, mask_mpp: float, whole: Box, mpp: float, margin_um: float
+) -> np.ndarray:
+    """Mark the cells of `whole`, at scale `mpp`, that come within `margin_um` of `mask`."""
+    cell = CELL_PX * mpp / mask_mpp
+    side = 2 * math.ceil(margin_um / mask_mpp + cell / 2) + 1
+    grown = cv2.dilate(mask.astype(np.uint8), np.ones((side, side), np.uint8))
+    rows, columns = (
+        np.minimum((np.arange(math.ceil(length / CELL_PX)) + 0.5) * cell, limit - 1).astype(int)
+        for length, limit in zip((whole.height, whole.width), mask.shape, strict=True)
+    )
+    return grown[np.ix_(rows, columns)].astype(bool)
+
+
+def plan_blocks(whole: Box, block_px: int, cells: np.ndarray | None = None) -> list[Block]:
+    """Return blocks of at most about `block_px` a side, each shrunk to its searched `cells`."""
+    grid = Box(0, 0, math.ceil(whole.width / CELL_PX), math.ceil(whole.height / CELL_PX))
+    if cells is None:
+        cells = np.ones((grid.height, grid.width), bool)
+    # An outline passes just outside its pixels, through the cell before them.
+    needed = cv2.dilate(cells.astype(np.uint8), np.ones((2, 2), np.uint8), anchor=(0, 0))
+    blocks = []
+    for square in grid.split(math.ceil(block_px / CELL_PX)):
+        x, y, width, height = cv2.boundingRect(needed[square.within(grid)])
+        if width:
+            x, y = x + square.left, y + square.top
+            core = Box(*(CELL_PX * edge for edge in (x, y, x + width, y + height))).overlap(whole)
+            scored = core._replace(right=core.right + 1, bottom=core.bottom + 1).overlap(whole)
+            blocks.append(Block(core, scored, cells[y : y + height + 1, x : x + width + 1].copy()))
+    return blocks

@@ -1,0 +1,99 @@
+"""From outlines to vessels: fill lumens, drop specks, and measure."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from angioray.errors import UsageError
+from angioray.geometry.outlines import Outlines, holding
+from angioray.geometry.regions import clipped_areas
+
+MAX_EMPTY_LUMEN_UM2 = 1e6
+
+
+@dataclass(frozen=True)
+class VesselSizes:
+    min_area_um2: float = 20.0
+    """Anything smaller is not a vessel."""
+    max_diameter_um: float = 100.0
+    """Above this equivalent diameter a vessel is large, and no microvessel."""
+    max_lumen_um: float = 100.0
+    """A hole of a greater equivalent diameter is filled only if it is empty of tissue."""
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not 0 <= value < math.inf:
+                raise UsageError(f"{name} must be a number of 0 or more, not {value}.")
+
+
+def drop_specks(outlines: Outlines, sizes: VesselSizes) -> Outlines:
+    """Leave out what neither joining nor filling could make large enough."""
+    filled = shapely.polygons(shapely.get_exterior_ring(outlines.polygons))
+    return outlines[outlines.cut | (shapely.area(filled) >= sizes.min_area_um2)]
+
+
+def form_vessels(
+    outlines: Outlines,
+    sizes: VesselSizes,
+    is_empty: Callable[[shapely.Polygon], bool] = lambda hole: False,
+) -> tuple[Outlines, np.ndarray]:
+    """Return the vessels that whole `outlines` make, and the lumens filled for being empty."""
+    rings, owner = shapely.get_rings(outlines.polygons, return_index=True)
+    inner = np.flatnonzero(np.diff(owner, prepend=-1) == 0)
+    holes = shapely.polygons(rings[inner])
+    areas = shapely.area(holes)
+    small = _diameter(areas) <= sizes.max_lumen_um
+    empty = ~small & (areas <= MAX_EMPTY_LUMEN_UM2)
+    empty[empty] = [is_empty(hole) for hole in holes[empty]]
+    filled = small | empty
+    polygons = outlines.polygons
+    if filled.any():
+        gone = inner[filled]
+        polygons = shapely.polygons(np.delete(rings, gone), indices=np.delete(owner, gone))
+    keep = shapely.area(polygons) >= sizes.min_area_um2
+    keep[holding(holes[filled], outlines.polygons)[1]] = False  # Blood inside a lumen.
+    vessels = Outlines(polygons, outlines.score_sums, outlines.pixel_counts, outlines.cut)
+    return vessels[keep], holes[empty]
+
+
+def measure_vessels(
+    vessels: Outlines, region: shapely.Geometry, sizes: VesselSizes, pixel_um: tuple[float, float]
+) -> dict[str, np.ndarray]:
+    """Return the columns of the `vessels` table, for those that count in `region`, top first."""
+    shapes = vessels.polygons
+    inside = clipped_areas(shapes, region)
+    x, y = shapely.get_coordinates(shapely.centroid(shapes)).T
+    large = _diameter(shapely.area(shapes)) > sizes.max_diameter_um
+    # A large vessel may curve around its centroid, and no count depends on it.
+    counted = np.flatnonzero((inside > 0) & (large | shapely.intersects_xy(region, x, y)))
+    order = counted[np.lexsort((x[counted].round(3), y[counted].round(3)))]
+    vessels = vessels[order]
+
+    shapes = shapely.normalize(vessels.polygons)
+    area, perimeter = shapely.area(shapes), shapely.length(shapes)
+    hulls = shapely.convex_hull(shapes)
+    corners = shapely.get_coordinates(shapely.oriented_envelope(hulls)).reshape(-1, 5, 2)
+    sides = np.linalg.norm(np.diff(corners[:, :3], axis=1), axis=2)
+    stored = shapely.transform(shapely.simplify(shapes, 0.05), lambda xy: xy / pixel_um)
+    return {
+        "vessel_id": np.arange(1, len(order) + 1),
+        "x_px": x[order] / pixel_um[0],
+        "y_px": y[order] / pixel_um[1],
+        "area_um2": inside[order],
+        "is_large": large[order],
+        "diameter_um": _diameter(area),
+        "perimeter_um": perimeter,
+        "length_um": sides.max(axis=1),
+        "width_um": sides.min(axis=1),
+        "circularity": 4 * np.pi * area / perimeter**2,
+        "solidity": area / shapely.area(hulls),
+        "confidence": vessels.score_sums / np.maximum(vessels.pixel_counts, 1),
+        "geometry": shapely.to_wkb(stored),
+    }
+
+
+def _diameter(area: np.ndarray) -> np.ndarray:
+    return 2 * np.sqrt(area / np.pi)

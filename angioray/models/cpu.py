@@ -1,0 +1,67 @@
+"""Networks on the CPU, through OpenVINO. A stored int8 graph runs without importing torch."""
+
+import contextlib
+import io
+import logging
+import os
+import tempfile
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from angioray.models.file import Model
+
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # Importing OpenVINO reports to its maker otherwise.
+
+import openvino
+
+
+def convert(model: Model) -> openvino.Model:
+    """Return the float32 graph, for one image of any size."""
+    import torch
+
+    from angioray.models.eager import build
+
+    example = torch.zeros(1, 64, 64, 3, dtype=torch.uint8)
+    with warnings.catch_warnings(action="ignore"):  # The tracer's notes are not for users.
+        return openvino.convert_model(build(model), example_input=example, input=[1, -1, -1, 3])
+
+
+def quantize(graph: openvino.Model, crops: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    """Return `graph` in int8, calibrated on (h, w, 3) `crops`, as the model file stores it."""
+    with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+        import nncf
+
+        nncf.set_log_level(logging.ERROR)
+        quantized = nncf.quantize(
+            graph,
+            nncf.Dataset([crop[None] for crop in crops]),
+            subset_size=len(crops),
+            # 7-bit weights: 8 overflow on CPUs without VNNI, and one file must be right on all.
+            advanced_parameters=nncf.AdvancedQuantizationParameters(
+                overflow_fix=nncf.OverflowFix.ENABLE
+            ),
+        )
+    with tempfile.TemporaryDirectory() as folder:
+        openvino.save_model(quantized, Path(folder, "graph.xml"), compress_to_fp16=False)
+        return {
+            part: np.fromfile(Path(folder, f"graph.{part}"), np.uint8) for part in ("xml", "bin")
+        }
+
+
+def read_int8(stored: dict[str, np.ndarray]) -> openvino.Model:
+    return openvino.Core().read_model(stored["xml"].tobytes(), stored["bin"].tobytes())
+
+
+def predictor(graph: openvino.Model, threads: int) -> Callable[[np.ndarray], np.ndarray]:
+    settings = {
+        "INFERENCE_PRECISION_HINT": "f32",  # Newer CPUs would pick bfloat16 by themselves.
+        "INFERENCE_NUM_THREADS": threads,
+        "NUM_STREAMS": 1,
+        "ENABLE_CPU_PINNING": False,  # Every worker would pin itself to the first core.
+        "CPU_RUNTIME_CACHE_CAPACITY": 0,  # It keeps kernels for each block shape, without end.
+    }
+    request = openvino.Core().compile_model(graph, "CPU", settings).create_infer_request()
+    return lambda pixels: request.infer(pixels[None], share_inputs=True)[0][0]

@@ -1,0 +1,81 @@
+"""The model file: safetensors with the card as JSON metadata. Loading one runs no code."""
+
+import hashlib
+import json
+import math
+from dataclasses import asdict, dataclass, field
+
+import numpy as np
+import safetensors.numpy
+
+from angioray.errors import UsageError
+from angioray.models import dab
+from angioray.models.card import ARCHITECTURES, Card
+from angioray.sources import storage
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Model:
+    card: Card
+    weights: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    int8: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    """The calibrated OpenVINO graph, as bytes. Empty unless it passed its accuracy check."""
+    id: str = ""
+    """The start of the file's SHA-256."""
+
+
+def save_model(model: Model, path: storage.PathLike) -> Model:
+    """Write the model, and return it with its id."""
+    tensors = {
+        f"{group}/{name}": np.array(values, order="C")
+        for group, named in (("weights", model.weights), ("int8", model.int8))
+        for name, values in named.items()
+    }
+    described = json.dumps({"format_version": FORMAT_VERSION, **asdict(model.card)})
+    data = safetensors.numpy.save(tensors, {"angioray": described})
+    storage.write_bytes(storage.absolute(path), data)
+    return Model(model.card, model.weights, model.int8, _identify(data))
+
+
+def load_model(path: storage.PathLike) -> Model:
+    """Read a model file, or return the built-in model of that name."""
+    if str(path).lower() == "dab":
+        return Model(dab.CARD, id=dab.ID)
+    remedy = "Pass a file that `angioray train` wrote, or `dab` for an immunostain."
+    try:
+        data = storage.read_bytes(storage.absolute(path))
+    except OSError as error:
+        raise UsageError(
+            f"The model {path} cannot be read ({error.strerror or error}). {remedy}"
+        ) from error
+    try:
+        tensors = safetensors.numpy.load(data)
+        header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+        described = json.loads(header["__metadata__"]["angioray"])
+        if described.pop("format_version") > FORMAT_VERSION:
+            raise UsageError(f"{path} was written by a newer angioray. Upgrade to use it.")
+        card = Card(**{k: tuple(v) if isinstance(v, list) else v for k, v in described.items()})
+        _check(card)
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
+        raise UsageError(f"{path} is not an angioray model, or is damaged. {remedy}") from error
+    weights, int8 = (
+        {k.removeprefix(group): v for k, v in tensors.items() if k.startswith(group)}
+        for group in ("weights/", "int8/")
+    )
+    return Model(card, weights, int8, _identify(data))
+
+
+def _check(card: Card) -> None:
+    if not (
+        card.stride == ARCHITECTURES[card.arch].stride
+        and card.halo_px in range(0, 1025, card.stride)
+        and 0 < card.threshold < 1
+        and 0 < card.mpp < math.inf
+    ):
+        raise ValueError(f"Impossible values in {card}")
+
+
+def _identify(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]

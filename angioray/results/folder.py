@@ -1,0 +1,121 @@
+"""A results folder: what it was made with, and the commit of one input at a time."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import angioray
+from angioray.errors import UsageError
+from angioray.results.schemas import FORMAT_VERSION, TABLES
+from angioray.sources import storage
+
+_RECORD = "angioray.json"
+
+
+@dataclass(frozen=True)
+class ResultsFolder:
+    url: str
+    inputs_table: str
+    """The table with a row per input. That row is written last, and marks the input as done."""
+    objects_table: str
+
+    def settings(self) -> dict[str, Any] | None:
+        """Return what the folder was made with, or None if it is new."""
+        url = storage.join(self.url, _RECORD)
+        if not storage.exists(url):
+            for table in (self.inputs_table, self.objects_table, "overlays"):
+                if storage.exists(storage.join(self.url, table)):
+                    raise UsageError(
+                        f"{self.url} has a `{table}` folder that angioray did not make. "
+                        "Choose another --out."
+                    )
+            return None
+        try:
+            record = json.loads(storage.read_bytes(url))
+            if record["format_version"] > FORMAT_VERSION:
+                raise UsageError(f"{self.url} was made by a newer angioray. Upgrade to use it.")
+            return dict(record["settings"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise UsageError(f"{url} is damaged. Restore it, or choose another --out.") from error
+
+    def check(self, settings: Mapping[str, Any]) -> None:
+        """Refuse settings that would mix two kinds of measurement in one table."""
+        earlier = self.settings()
+        if earlier is None:
+            return
+        changes = [
+            f"{k} {earlier.get(k)}, not {v}" for k, v in settings.items() if earlier.get(k) != v
+        ]
+        if changes:
+            raise UsageError(
+                f"{self.url} was made with {'; '.join(changes)}. "
+                "Use the same model and settings, or choose another --out."
+            )
+
+    def begin(self, settings: Mapping[str, Any], about: Mapping[str, Any]) -> None:
+        """Fix the settings of a new folder, or check those of an existing one."""
+        self.check(settings)
+        if self.settings() is None:
+            record = {
+                "format_version": FORMAT_VERSION,
+                "angioray_version": angioray.__version__,
+                "settings": settings,
+                **about,
+            }
+            self._write(_RECORD, json.dumps(record, indent=2).encode())
+
+    def rows(self, ids: Sequence[str]) -> list[dict[str, Any] | None]:
+        """Return the committed row of each input, or None where there is none."""
+        with ThreadPoolExecutor(16) as pool:
+            return list(pool.map(self._row, ids))
+
+    def commit(
+        self,
+        input_id: str,
+        row: Mapping[str, Any],
+        objects: Mapping[str, Any] | None = None,
+        overlay: bytes | None = None,
+    ) -> None:
+        """Replace all that is stored of one input. Stopped half way, the input is not done."""
+        storage.remove(storage.join(self.url, _file(self.inputs_table, input_id)))
+        schema = TABLES[self.objects_table]
+        table = pa.table(dict(objects), schema) if objects else schema.empty_table()
+        self._write_table(self.objects_table, input_id, table)
+        if overlay:
+            self._write(_file("overlays", input_id, ".jpg"), overlay)
+        else:
+            storage.remove(storage.join(self.url, _file("overlays", input_id, ".jpg")))
+        self.write_row(input_id, row)
+
+    def write_row(self, input_id: str, row: Mapping[str, Any]) -> None:
+        table = pa.Table.from_pylist([dict(row)], TABLES[self.inputs_table])
+        self._write_table(self.inputs_table, input_id, table)
+
+    def _row(self, input_id: str) -> dict[str, Any] | None:
+        try:
+            data = storage.read_bytes(storage.join(self.url, _file(self.inputs_table, input_id)))
+            return dict(pq.ParquetFile(pa.BufferReader(data)).read().to_pylist()[0])
+        except (FileNotFoundError, pa.ArrowInvalid):
+            return None
+
+    def _write_table(self, name: str, input_id: str, table: pa.Table) -> None:
+        sink = pa.BufferOutputStream()
+        pq.write_table(table, sink, compression="zstd")
+        self._write(_file(name, input_id), sink.getvalue().to_pybytes())
+
+    def _write(self, name: str, data: bytes) -> None:
+        # A half-written file stays out of the tables' folders, where other programs would read it.
+        storage.write_bytes(storage.join(self.url, name), data, scratch=self.url)
+
+
+def _file(folder: str, input_id: str, extension: str = ".parquet") -> str:
+    """Name a file for any id: safe, distinct where case is ignored, and not hidden from Arrow."""
+    readable = re.sub(r"[^A-Za-z0-9-]+", "_", input_id).strip("_-")[:80] or "image"
+    return f"{folder}/{readable}-{hashlib.sha256(input_id.encode()).hexdigest()[:12]}{extension}"

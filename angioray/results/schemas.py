@@ -1,0 +1,58 @@
+"""The tables of a results folder. Each column carries its description as Parquet metadata."""
+
+import pyarrow as pa
+
+FORMAT_VERSION = 1
+
+_TEXT, _REAL, _COUNT = pa.string(), pa.float64(), pa.int64()
+
+
+def _schema(*columns: tuple[str, pa.DataType, str]) -> pa.Schema:
+    return pa.schema(
+        [pa.field(name, kind, metadata={"description": text}) for name, kind, text in columns],
+        metadata={"angioray_format_version": str(FORMAT_VERSION)},
+    )
+
+
+SLIDES = _schema(
+    ("slide_id", _TEXT, "From the manifest, else the file's name without its extension"),
+    ("patient_id", _TEXT, "From the manifest, else the patient of a TCGA name, else `slide_id`"),
+    ("status", _TEXT, "`ok` or `failed`"),
+    ("error", _TEXT, "The cause of a failure, and its remedy"),
+    ("region", _TEXT, "What was analyzed: `tissue`"),
+    ("analyzed_area_mm2", _REAL, "Tissue and lumens, less ink and unreadable parts"),
+    ("unreadable_area_mm2", _REAL, "Tissue that could not be decoded"),
+    ("vessel_count", _COUNT, "Microvessels whose centroid is in the analyzed area"),
+    ("mvd_per_mm2", _REAL, "`vessel_count` over the analyzed area"),
+    ("vessel_area_fraction", _REAL, "Microvessel area over the analyzed area, 0 to 1"),
+    ("large_vessel_count", _COUNT, "Vessels above the microvessel size"),
+    ("large_vessel_area_fraction", _REAL, "Their area over the analyzed area, 0 to 1"),
+    ("mpp", _REAL, "µm per full-resolution pixel, along x"),
+    ("mpp_source", _TEXT, "Where `mpp` came from"),
+    ("width_px", _COUNT, "Width at full resolution"),
+    ("height_px", _COUNT, "Height at full resolution"),
+    ("model_id", _TEXT, "The start of the model file's SHA-256"),
+    ("precision", _TEXT, "`int8`, `float16` or `float32`"),
+    ("path", _TEXT, "The slide's file"),
+    ("file_hash", _TEXT, "A hash of the file's size and of samples of its content"),
+    ("file_modified", _TEXT, "The file's modification time or ETag"),
+)
+
+VESSELS = _schema(
+    ("slide_id", _TEXT, "The slide"),
+    ("vessel_id", _COUNT, "From 1 in each slide, top to bottom"),
+    ("x_px", _REAL, "Centroid, in full-resolution pixels from the left"),
+    ("y_px", _REAL, "Centroid, in full-resolution pixels from the top"),
+    ("area_um2", _REAL, "Area inside the analyzed area, lumen included"),
+    ("is_large", pa.bool_(), "Above the microvessel size, so left out of MVD and area fraction"),
+    ("diameter_um", _REAL, "Diameter of a circle with the whole vessel's area"),
+    ("perimeter_um", _REAL, "Length of the outline"),
+    ("length_um", _REAL, "Long side of the smallest enclosing rectangle"),
+    ("width_um", _REAL, "Short side of that rectangle"),
+    ("circularity", _REAL, "4π area over squared perimeter; 1 for a circle"),
+    ("solidity", _REAL, "Area over the area of the convex hull"),
+    ("confidence", _REAL, "Mean score of the vessel's pixels, 0 to 1"),
+    ("geometry", pa.binary(), "The whole outline as a WKB polygon, in full-resolution pixels"),
+)
+
+TABLES = {"slides": SLIDES, "vessels": VESSELS}
