@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -11,7 +12,9 @@ from pathlib import Path
 from unittest import mock
 
 import ray
+import ray.data
 from ray._private import ray_constants
+from ray._raylet import AuthenticationTokenLoader
 
 from angioray.errors import UsageError
 
@@ -86,6 +89,9 @@ def _embedded(cpus: int | None) -> Iterator[None]:
             cpus = min(cpus or allotted, allotted)
     private = {
         "RAY_USAGE_STATS_ENABLED": "0",
+        # Other users of this machine can reach loopback too.
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
         ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",  # Listen on loopback only.
         "GLOO_SOCKET_IFNAME": "lo0" if os.uname().sysname == "Darwin" else "lo",
         "NCCL_SOCKET_IFNAME": "lo",
@@ -101,6 +107,8 @@ def _embedded(cpus: int | None) -> Iterator[None]:
         # unless this file is in its home. Workers get the real home back, for credentials.
         Path(scratch, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         workers = {"env_vars": {"HOME": str(Path.home())}}
+        forget_token = AuthenticationTokenLoader.instance().reset_cache
+        forget_token()
         try:
             with mock.patch.dict(os.environ, HOME=scratch):
                 ray.init(
@@ -116,14 +124,13 @@ def _embedded(cpus: int | None) -> Iterator[None]:
         finally:
             _scratch = None
             ray.shutdown()
+            forget_token()
 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    def ours(record: logging.LogRecord) -> bool:
+    def drop(record: logging.LogRecord) -> bool:
         return False
-
-    import ray.data  # It sets up its loggers when imported.
 
     configure_data()
     # Failures reach the user as errors, and Ray's own log files keep the details.
@@ -134,11 +141,11 @@ def _quiet() -> Iterator[None]:
         if getattr(handler, "_name", None) != "file"
     ]
     for handler in handlers:
-        handler.addFilter(ours)
+        handler.addFilter(drop)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module=r"ray\.")
             yield
     finally:
         for handler in handlers:
-            handler.removeFilter(ours)
+            handler.removeFilter(drop)
