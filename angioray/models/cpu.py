@@ -31,6 +31,7 @@ def convert(model: Model) -> openvino.Model:
 
 def quantize(graph: openvino.Model, crops: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
     """Return `graph` in int8, calibrated on (h, w, 3) `crops`, as the model file stores it."""
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF imports it.
     with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
         import nncf
 
