@@ -5,6 +5,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -31,18 +32,19 @@ def list_inputs(specs: Sequence[PathLike], *, mpp: float | None = None) -> list[
     """
     check_mpp(mpp, "--mpp")
     listed: dict[str, Input] = {}
-    try:
-        for item in _expand([os.fspath(spec) for spec in specs], mpp):
+    with _listing():
+        for item in _found(specs, mpp):
             _check_same(listed.setdefault(item.id, item), item)
-    except InputError as error:
-        raise UsageError(str(error)) from error
-    except UsageError:
-        raise
-    except Exception as error:  # Each kind of storage has errors of its own types.
-        raise UsageError(f"The inputs cannot be listed: {error}. Check their paths.") from error
-    if not listed:
-        raise UsageError("There are no inputs. Name files, folders, globs or a manifest with rows.")
     return list(listed.values())
+
+
+def list_images(specs: Sequence[PathLike]) -> list[str]:
+    """Return the paths that `list_inputs` finds, each file once. Their ids may clash."""
+    paths: dict[str, str] = {}
+    with _listing():
+        for item in _found(specs, None):
+            paths.setdefault(folders.identity(item.path), item.path)
+    return list(paths.values())
 
 
 def check_mpp(mpp: float | None, where: str) -> float | None:
@@ -50,6 +52,24 @@ def check_mpp(mpp: float | None, where: str) -> float | None:
     if mpp is not None and not (math.isfinite(mpp) and mpp > 0):
         raise UsageError(f"{where}: {mpp:g} is not a pixel size. Give µm per pixel, above 0.")
     return mpp
+
+
+@contextmanager
+def _listing() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise UsageError(str(error)) from error
+    except UsageError:
+        raise
+    except Exception as error:  # Each kind of storage has errors of its own types.
+        raise UsageError(f"The inputs cannot be listed: {error}. Check their paths.") from error
+
+
+def _found(specs: Sequence[PathLike], mpp: float | None) -> list[Input]:
+    if found := list(_expand([os.fspath(spec) for spec in specs], mpp)):
+        return found
+    raise UsageError("There are no inputs. Name files, folders, globs or a manifest with rows.")
 
 
 def _expand(specs: list[str], mpp: float | None) -> Iterator[Input]:
