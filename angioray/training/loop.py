@@ -51,7 +51,7 @@ class Learner:
         self._loss.train()
         for group in self._optimizer.param_groups:
             group["lr"] = self._recipe.rate(self.step)
-        with torch.autocast(self._device.type, torch.float16, enabled=self._scaler.is_enabled()):
+        with _mixed_precision(self._device):
             loss = self._loss(
                 *(torch.tensor(each, device=self._device) for each in (pixels, masks))
             )
@@ -99,6 +99,14 @@ class Learner:
 
     def _best(self) -> dict[str, Any]:
         return max(reversed(self.validations), key=lambda figures: figures["dice"] or 0)
+
+
+def _mixed_precision(device: torch.device) -> torch.autocast:
+    if device.type == "cuda":
+        return torch.autocast("cuda", torch.float16)
+    # Emulated bfloat16 is far slower than float32.
+    native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.autocast("cpu", torch.bfloat16, enabled=native)
 
 
 class _Loss(nn.Module):
