@@ -19,6 +19,10 @@ from angioray.images.resampling import NEAR, resample
 from angioray.sources import storage
 
 
+class NoPixelSizeError(InputError):
+    """The file records no plausible pixel size, and none was given."""
+
+
 @dataclass(frozen=True)
 class Patch:
     """(h, w, 3) RGB uint8 pixels, and the whole bounds of each undecodable tile under them."""
@@ -48,8 +52,11 @@ class Image:
         width, height = (math.ceil(_denoised(side / mpp)) for side in self.size_um)
         return Box(0, 0, width, height)
 
-    def read(self, box: Box, mpp: float) -> Patch:
-        """Return `box`, in pixels of `mpp` µm. Whatever has no image data is white."""
+    def read(self, box: Box, mpp: float, *, oversampling: float = 1) -> Patch:
+        """Return `box`, in pixels of `mpp` µm. Whatever has no image data is white.
+
+        The pixels come from a level at least `oversampling` times finer, or else the finest.
+        """
         inside = box.overlap(self.box(mpp))
         pixels = np.empty((box.height, box.width, 3), np.uint8)
         if inside != box:
@@ -57,7 +64,8 @@ class Image:
         if not (inside.width and inside.height):
             return Patch(pixels, [])
 
-        fine_enough = (i for i, sides in enumerate(self._level_mpp) if max(sides) <= mpp * NEAR)
+        coarsest = mpp * NEAR / oversampling
+        fine_enough = (i for i, sides in enumerate(self._level_mpp) if max(sides) <= coarsest)
         level = max(fine_enough, default=0)
         mpp_x, mpp_y = self._level_mpp[level]
         ratio_x, ratio_y = _denoised(mpp / mpp_x), _denoised(mpp / mpp_y)
@@ -102,7 +110,7 @@ def open_image(
         if mpp is not None:
             info = replace(info, mpp=mpp, mpp_y=mpp, mpp_source="given")
         elif info.mpp is None:
-            raise InputError(
+            raise NoPixelSizeError(
                 f"{name} has no pixel size. Pass --mpp, or add an mpp column to the manifest."
             )
         return Image(info, chosen.info.mpp, tiles, resources.pop_all())

@@ -12,7 +12,7 @@ from angioray.errors import InputError
 from angioray.sources import names, storage
 
 _MANY_LABELS = 10
-"""From this many labels on, each in one piece, they are objects however they are numbered."""
+"""From this many labels on, each in one piece, they are objects. Fewer could as well be classes."""
 
 
 def read_mask(path: str, shape: tuple[int, int]) -> np.ndarray:
@@ -34,7 +34,7 @@ def read_mask(path: str, shape: tuple[int, int]) -> np.ndarray:
         shown = [f"#{v:06x}" if colors.shape[2] == 3 else f"{v:g}" for v in values[:8]]
         raise InputError(
             f"{path} has {len(values)} values ({', '.join(shown)}{', ...' * (len(values) > 8)}), "
-            "and which of them are foreground is unclear. "
+            "and which of them are foreground is unclear: they could be classes. "
             "Save a PNG with 255 on the class to learn and 0 everywhere else."
         )
     return mask.astype(np.uint8)
@@ -136,13 +136,11 @@ def _from_exact(colors: np.ndarray) -> np.ndarray | None:
 
 
 def _are_objects(labels: np.ndarray, values: np.ndarray) -> bool:
-    """Tell numbered objects from classes, which come in several pieces or have chosen codes."""
+    """Tell numbered objects from classes, which are few or come in several pieces."""
     count = len(values) - 1
-    if (values % 1).any() or (count < _MANY_LABELS and values[-1] != count):
+    if (values % 1).any() or count < _MANY_LABELS:
         return False
     ranks, around = np.searchsorted(values, labels), np.ones((3, 3))
-    if count == 2 and ndimage.label(ranks, around)[1] == 1:  # such as a wall and its lumen
-        return False
     boxes = enumerate(ndimage.find_objects(ranks), 1)
     divided = sum(ndimage.label(ranks[box] == rank, around)[1] > 1 for rank, box in boxes)
     background, *areas = np.bincount(ranks.ravel())

@@ -1,6 +1,7 @@
 """Training data: list the images and labels of a folder, and load a pair at a scale."""
 
 import hashlib
+import logging
 import posixpath
 import re
 from collections import Counter, defaultdict
@@ -10,7 +11,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from angioray.errors import InputError, UsageError
-from angioray.images.reader import open_image
+from angioray.images.reader import Image, NoPixelSizeError, open_image
 from angioray.sources import names, storage, tables, tcga
 from angioray.sources.folders import entries, identity, is_folder, walk
 from angioray.sources.inputs import check_mpp
@@ -19,6 +20,8 @@ from angioray.training.masks import read_mask, resample_mask
 
 MAX_PIXELS = 150_000_000
 """The largest image, at its own scale and at the scale asked for."""
+
+_log = logging.getLogger(__name__)
 
 _SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -76,7 +79,7 @@ def list_samples(folders: Sequence[PathLike], *, mpp: float | None = None) -> li
 
 def load_sample(sample: Sample, mpp: float | None) -> Labelled:
     """Read the whole image and its mask at the scale `mpp`; None is the image's own."""
-    with open_image(sample.image, mpp=sample.mpp) as image:
+    with _open(sample) as image:
         info = image.info
         assert info.mpp is not None
         mpp = mpp or info.mpp
@@ -96,6 +99,35 @@ def load_sample(sample: Sample, mpp: float | None) -> Labelled:
     step = mpp / (info.mpp_y or info.mpp), mpp / info.mpp
     mask = resample_mask(mask, (box.height, box.width), step)
     return Labelled(sample.name, pixels, mask, mpp, digest.hexdigest(), sample.group, sample.split)
+
+
+def check_minority_foreground(samples: Sequence[Labelled]) -> None:
+    """Refuse masks that look inverted, for a task whose foreground is the smaller part.
+
+    One image may lie inside a large vessel, so a few such masks only draw a warning.
+    """
+    inverted = [s.name for s in samples if 2 * np.count_nonzero(s.mask) > s.mask.size]
+    if not inverted:
+        return
+    message = (
+        f"{len(inverted)} of {len(samples)} masks are mostly foreground "
+        f"({', '.join(inverted[:3])}{', ...' * (len(inverted) > 3)}), as if saved black on white. "
+        "A mask needs white on the class to learn and black everywhere else: "
+        "invert those that have it the other way."
+    )
+    if 2 * len(inverted) >= len(samples):
+        raise UsageError(message)
+    _log.warning(message)
+
+
+def _open(sample: Sample) -> Image:
+    try:
+        return open_image(sample.image, mpp=sample.mpp)
+    except NoPixelSizeError as error:
+        raise NoPixelSizeError(
+            f"{sample.image} has no pixel size. Pass --mpp, or give it in the mpp column of "
+            "samples.csv."
+        ) from error
 
 
 class _Shelf:

@@ -10,6 +10,9 @@ from angioray.training.masks import read_mask, resample_mask
 Y, X = np.mgrid[:90, :120]
 DISCS = [(20, 20, 12), (60, 35, 18), (30, 90, 9), (70, 95, 14)]
 OBJECTS = sum(n * (np.hypot(Y - y, X - x) < r) for n, (y, x, r) in enumerate(DISCS, 1))
+QUARTERS = sum(
+    (n == OBJECTS) * (4 * n - 2 * (y > Y) - (x > X)) for n, (y, x, _) in enumerate(DISCS, 1)
+)
 MASK = (OBJECTS > 0).astype(np.uint8)
 
 
@@ -49,9 +52,9 @@ def read(path, content, **options):
         ("palette.png", paletted(MASK, [0, 0, 0, 128, 0, 0])),
         ("reordered.png", paletted(1 - MASK, [255, 255, 255, 0, 0, 0])),
         ("colorless.png", paletted(MASK, [0] * 6)),
-        ("objects.png", OBJECTS.astype(np.uint16)),
-        ("objects.tif", OBJECTS.astype(np.int64)),
-        ("objects-palette.png", paletted(OBJECTS, [0, 0, 0, *range(20, 260, 20)])),
+        ("objects.png", QUARTERS.astype(np.uint16)),
+        ("objects.tif", QUARTERS.astype(np.int64)),
+        ("objects-palette.png", paletted(QUARTERS, [0, 0, 0, *range(5, 245, 5)])),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -83,6 +86,7 @@ def test_uniform_mask(tmp_path, name, value):
     ("name", "content"),
     [
         ("classes.png", colored(0, 1, 2, 1, 2, labels=OBJECTS)),
+        ("one-piece-each.png", colored(0, 1, 2, 3, 0, labels=OBJECTS)),
         ("codes.png", colored(0, 128, 255, 0, 0, labels=OBJECTS)),
         ("lumen.png", colored(0, 1, 2, labels=1 * (OBJECTS == 1) + (np.hypot(Y - 20, X - 20) < 5))),
         ("no-background.png", MASK + 1),

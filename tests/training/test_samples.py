@@ -7,7 +7,7 @@ from PIL import Image
 from angioray.errors import InputError, UsageError
 from angioray.sources import storage
 from angioray.training import samples
-from angioray.training.samples import Sample, list_samples, load_sample
+from angioray.training.samples import Sample, check_minority_foreground, list_samples, load_sample
 from angioray.training.splits import split_samples
 
 
@@ -91,7 +91,7 @@ def test_mask_lies_on_the_image_at_any_scale(disc, mpp):
 
 
 def test_image_without_scale_or_too_large_is_refused(disc, monkeypatch):
-    with pytest.raises(InputError, match=r"a\.png has no pixel size"):
+    with pytest.raises(InputError, match=r"a\.png has no pixel size.*samples\.csv"):
         load_sample(replace(disc, mpp=None), 1)
     monkeypatch.setattr(samples, "MAX_PIXELS", 50_000)
     with pytest.raises(InputError, match=r"a\.png has \d+ megapixels"):
@@ -117,3 +117,14 @@ def test_real_vessels_split_by_slide(reference):
     loaded = [load_sample(sample, 2) for sample in list_samples([reference / "vessels-adp"])]
     train, validation = ({item.group for item in side} for side in split_samples(loaded, 0))
     assert (len(train), len(validation), train & validation) == (10, 3, set())
+
+
+def test_black_on_white_masks_are_refused_as_a_set_and_named_when_few(disc, caplog):
+    right = load_sample(disc, 1)
+    wrong = replace(right, name="negative", mask=1 - right.mask)
+    check_minority_foreground([right] * 3)
+    assert not caplog.records
+    check_minority_foreground([right, right, wrong])
+    assert "1 of 3 masks are mostly foreground (negative)" in caplog.text
+    with pytest.raises(UsageError, match=r"2 of 3 masks .* black on white"):
+        check_minority_foreground([right, wrong, wrong])
