@@ -50,7 +50,8 @@ def find_tissue(image: Image) -> Tissue:
     """Return the tissue of a slide. Raise `InputError` if it is not bright-field and in color."""
     mpp = max(TISSUE_MPP, math.sqrt(math.prod(image.size_um) / _MAX_MAP_PX))
     box = image.box(mpp)
-    patch = image.read(box, mpp)
+    # A level's own JPEG blocks spread color several pixels onto the glass; a finer one's, less.
+    patch = image.read(box, mpp, oversampling=2)
     mask, empty = tissue_masks(patch.pixels, mpp, name=storage.name(image.info.path))
     for bounds in patch.unreadable:
         lost = Box(*(round(side / mpp) for side in bounds)).overlap(box).within(box)

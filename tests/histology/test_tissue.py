@@ -210,6 +210,11 @@ def test_a_dark_or_gray_image_is_refused(tissue, background, cause):
         area(picture((DISC, tissue), glass=background))
 
 
+def test_dicom_copy_has_the_area_of_its_svs(reference):
+    expected = slide_area(reference / "slides" / "cmu-1-small-region.svs")
+    assert slide_area(reference / "slides" / "cmu-1-dicom") == pytest.approx(expected, rel=0.01)
+
+
 def test_real_fluorescence_is_refused_by_name(reference):
     with pytest.raises(InputError, match=r"test3-DAPI.*fluorescence"):
         tissue_of(reference / "slides" / "test3-DAPI-2-(387).ndpi")
