@@ -48,30 +48,29 @@ def trace(
     [points], [ring_offsets], [polygon_offsets] = contours.filled(level, np.inf)  # type: ignore[misc]
     assert points is not None
     assert ring_offsets is not None
+    assert polygon_offsets is not None
     points = np.round(points * _SUBPIXEL) / _SUBPIXEL
-    starts = ring_offsets[polygon_offsets[:-1]]
+    starts = ring_offsets[polygon_offsets[:-1]].astype(np.int64)
+    owner = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(points)))
 
-    count, labels = cv2.connectedComponents(above.view(np.uint8))
-    own = np.s_[: core.height, : core.width]
-    members = labels[own][above[own]]
-    sums = np.bincount(members, scores[own][above[own]], count) / 255
-    sizes = np.bincount(members, minlength=count)
-    # A vertex lies between a pixel of its object and one of the background.
-    label = np.maximum(
-        *(labels[tuple(side(points[starts]).astype(int).T[::-1])] for side in (np.floor, np.ceil))
-    )
+    origin, last = np.array([core.left, core.top]), np.array(scores.shape[::-1]) - 1
+    # The width and height of the last column and row, in pixels, if the image ends with them.
+    remaining = np.array(size_um) / mpp - (origin + last)
+    ends = remaining <= 1 + 1e-3
+    # A block of one column or row has no outlines, so the block before it counts those pixels.
+    width, height = np.where(ends, last + 1, (core.width, core.height))
+    sums, sizes = _totals(scores, above, np.s_[:height, :width], points, owner)
 
-    last = np.array(scores.shape[::-1]) - 1
-    on_border = ((points == 0) | (points == last)).any(axis=1)
-    origin = np.array([core.left, core.top])
-    xy = (points + origin + 0.5) * mpp
     # At the edge of the image, outlines go on from the last pixel's center to the edge itself.
+    # Where that center lies outside, the last step is shortened, or outlines would cross.
+    overshoot = np.maximum(0.5 - remaining, 0) * np.maximum(points - (last - 1), 0)
+    xy = (points + origin + 0.5 - overshoot) * mpp
     xy[(points == 0) & (origin == 0)] = 0
-    at_end = (points == last) & ((origin + last + 1) * mpp >= np.array(size_um) - 1e-3 * mpp)
-    xy = np.where(at_end, size_um, xy)
+    xy = np.where((points == last) & ends, size_um, xy)
     offsets = (ring_offsets.astype(np.int64), polygon_offsets.astype(np.int64))
     polygons = shapely.from_ragged_array(shapely.GeometryType.POLYGON, xy, offsets)
-    return Outlines(polygons, sums[label], sizes[label], np.logical_or.reduceat(on_border, starts))
+    on_border = ((points == 0) | (points == last)).any(axis=1)
+    return Outlines(polygons, sums, sizes, np.logical_or.reduceat(on_border, starts))
 
 
 def join(parts: Sequence[Outlines]) -> Outlines:
@@ -94,6 +93,28 @@ def join(parts: Sequence[Outlines]) -> Outlines:
 def holding(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
     """Return index pairs (2, n) of polygons, where each inner one is wholly inside or outside."""
     return shapely.STRtree(shapely.point_on_surface(inner)).query(outer, "contains")
+
+
+def _totals(
+    scores: np.ndarray,
+    above: np.ndarray,
+    own: tuple[slice, slice],
+    points: np.ndarray,
+    owner: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each polygon's sum of scores and number of pixels, among the pixels at `own`.
+
+    `owner` is the polygon of each vertex in `points`.
+    """
+    # Pixels that meet at a corner may or may not be one polygon, so only sides connect here.
+    count, labels = cv2.connectedComponents(above.view(np.uint8), connectivity=4)
+    # A vertex lies between a pixel of its object and one of the background.
+    sides = (labels[tuple(side(points).astype(int).T[::-1])] for side in (np.floor, np.ceil))
+    polygon_of = np.zeros(count, np.intp)
+    polygon_of[np.maximum(*sides)] = owner
+    members, total = polygon_of[labels[own][above[own]]], owner[-1] + 1
+    sums = np.bincount(members, scores[own][above[own]], total) / 255
+    return sums, np.bincount(members, minlength=total)
 
 
 def _concatenate(parts: Sequence[Outlines]) -> Outlines:

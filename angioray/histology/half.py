@@ -27,8 +27,8 @@ def half_agrees(exact: Runtime, half: Runtime, slides: Sequence[Input]) -> bool:
     both = marked = 0
     for pixels in islice(_fields(slides, exact.card.mpp), _FIELDS):
         first, second = (runtime.score_array(pixels) > level for runtime in (exact, half))
-        both += np.count_nonzero(first & second)
-        marked += np.count_nonzero(first) + np.count_nonzero(second)
+        both += int(np.count_nonzero(first & second))
+        marked += int(np.count_nonzero(first) + np.count_nonzero(second))
     return bool(marked and 2 * both / marked >= MIN_DICE)
 
 

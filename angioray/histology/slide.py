@@ -155,7 +155,7 @@ def _cover(bounds: list[Bounds]) -> shapely.Geometry:
 def _picture(image: Image, tissue: Tissue) -> tuple[bytes, float]:
     mpp = max(image.size_um) / _PICTURE_PX
     if mpp > tissue.mpp / 2:
-        mpp = max(mpp, tissue.mpp)
+        mpp = min(max(mpp, tissue.mpp), tissue.mpp * min(tissue.mask.shape))
         factor = tissue.mpp / mpp
         pixels = cv2.resize(
             tissue.picture, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA

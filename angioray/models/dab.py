@@ -18,7 +18,7 @@ DENSITY = -np.log10((np.arange(256, dtype=np.float32) + 1) / 256)
 
 _FAINTEST_DENSITY = 0.2
 _STEPS = 100  # Densities are held in uint8, in hundredths.
-# DAB by deconvolution, and brownness: blue less red. Black pigment has the first but not the second.
+# DAB by deconvolution, and brownness: blue less red. Black pigment has only the first.
 _UNMIX = np.array([np.linalg.inv(STAINS)[:, 2], [-3, 0, 3]], np.float32)
 _DENSITY_STEPS = np.round(DENSITY * _STEPS).astype(np.uint8)
 _ABSORBED = np.round(255 * (1 - 10 ** (-0.6 * np.arange(256) / _STEPS))).astype(np.uint8)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -33,8 +34,9 @@ def save_model(model: Model, path: storage.PathLike) -> Model:
         for group, named in (("weights", model.weights), ("int8", model.int8))
         for name, values in named.items()
     }
-    described = json.dumps({"format_version": FORMAT_VERSION, **asdict(model.card)})
-    data = safetensors.numpy.save(tensors, {"angioray": described})
+    described = {"format_version": FORMAT_VERSION, **asdict(model.card)}
+    described["checksum"] = _checksum(described, tensors)
+    data = safetensors.numpy.save(tensors, {"angioray": json.dumps(described)})
     storage.write_bytes(storage.absolute(path), data)
     return Model(model.card, model.weights, model.int8, _identify(data))
 
@@ -46,17 +48,21 @@ def load_model(path: storage.PathLike) -> Model:
     remedy = "Pass a file that `angioray train` wrote, or `dab` for an immunostain."
     try:
         data = storage.read_bytes(storage.absolute(path))
-    except OSError as error:
-        raise UsageError(
-            f"The model {path} cannot be read ({error.strerror or error}). {remedy}"
-        ) from error
+    except (OSError, ValueError, ImportError) as error:  # The last two: an unsupported URL.
+        cause = getattr(error, "strerror", None) or error
+        raise UsageError(f"The model {path} cannot be read ({cause}). {remedy}") from error
     try:
         tensors = safetensors.numpy.load(data)
         header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
         described = json.loads(header["__metadata__"]["angioray"])
-        if described.pop("format_version") > FORMAT_VERSION:
+        if described["format_version"] > FORMAT_VERSION:
             raise UsageError(f"{path} was written by a newer angioray. Upgrade to use it.")
-        card = Card(**{k: tuple(v) if isinstance(v, list) else v for k, v in described.items()})
+        checksum = described.pop("checksum", None)
+        if checksum is not None and checksum != _checksum(described, tensors):
+            raise ValueError("The content does not match its checksum")
+        del described["format_version"]
+        described.update({k: tuple(v) for k, v in described.items() if isinstance(v, list)})
+        card = Card(**described)
         _check(card)
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
         raise UsageError(f"{path} is not an angioray model, or is damaged. {remedy}") from error
@@ -70,11 +76,24 @@ def load_model(path: storage.PathLike) -> Model:
 def _check(card: Card) -> None:
     if not (
         card.stride == ARCHITECTURES[card.arch].stride
+        and isinstance(card.stride, int)
+        and isinstance(card.halo_px, int)
         and card.halo_px in range(0, 1025, card.stride)
         and 0 < card.threshold < 1
-        and 0 < card.mpp < math.inf
+        and len(card.mean) == len(card.std) == 3
+        and all(map(math.isfinite, card.mean))
+        and all(0 < value < math.inf for value in (card.mpp, *card.std))
     ):
         raise ValueError(f"Impossible values in {card}")
+
+
+def _checksum(described: dict[str, Any], tensors: dict[str, np.ndarray]) -> str:
+    """Safetensors has none, and damaged weights would load and give wrong vessels."""
+    digest = hashlib.sha256(json.dumps(described).encode())
+    for name, values in sorted(tensors.items()):
+        digest.update(f"{name} {values.dtype.str} {values.shape}".encode())
+        digest.update(values.data)
+    return digest.hexdigest()
 
 
 def _identify(data: bytes) -> str:

@@ -50,9 +50,11 @@ class Runtime:
 
 
 def load_runtime(model: Model, precision: str, *, threads: int, gpu: bool = False) -> Runtime:
+    """Return the model in exactly that precision. int8 runs on the CPU, GPU or not."""
     if model.card.arch == "dab":
         return Runtime(model.card, dab.score)
-    if gpu:
+    choose_precision(model, precision, gpu=gpu)
+    if gpu and precision != "int8":
         import torch
 
         from angioray.models import eager

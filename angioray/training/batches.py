@@ -50,7 +50,8 @@ class Sampler:
 
     def _augmented(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         side = self._recipe.crop_px
-        if rng.random() < 0.5:  # Objects are rare, so half of the crops are taken near one.
+        # Objects are rare, so half of the crops are taken near one.
+        if rng.random() < 0.5 and len(self._objects):
             index, *near = rng.choice(self._objects)
             index, center = int(index), near + rng.uniform(-0.35, 0.35, 2) * side
         else:
