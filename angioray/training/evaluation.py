@@ -32,7 +32,9 @@ def evaluate_vessels(
         confusion += Confusion.of(predicted > 0, truth.mask > 0, truth.mpp**2)
         images, found, labelled = images + 1, found + count, labelled + int(is_vessel.sum())
         false += count - count_matches(predicted, objects)
-        missed += int(is_vessel.sum()) - count_matches(predicted, objects * is_vessel[np.asarray(objects, int)])
+        missed += int(is_vessel.sum()) - count_matches(
+            predicted, objects * is_vessel[np.asarray(objects, int)]
+        )
     return {
         **confusion.measures(),
         "false_positives": false,
