@@ -1,9 +1,15 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
 
-os.environ.update(AWS_EC2_METADATA_DISABLED="true")
+import angioray
+from angioray.cli.main import main
+from angioray.synthetic.sections import random_section, write_section, write_training_set
+
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", HF_HUB_OFFLINE="1")
+os.environ.pop("RAY_ADDRESS", None)
 
 
 @pytest.fixture(scope="session")
@@ -13,4 +19,41 @@ def reference():
     folder = Path(os.environ.get("ANGIORAY_REFERENCE_DATA", default))
     if not folder.is_dir():
         pytest.skip("no reference data: set ANGIORAY_REFERENCE_DATA")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """One embedded Ray for all the tests of a file."""
+    with angioray.connect(cpus=2) as connected:
+        yield connected
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run a command in this process, and return its exit status, stdout and stderr."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["angioray", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def phantom(tmp_path_factory):
+    """A section with known vessels, and a folder of its immunostain at four pixel sizes."""
+    folder = tmp_path_factory.mktemp("phantom")
+    section = random_section(7, size_um=(700, 600), vessels_per_mm2=150)
+    for mpp in (0.25, 0.2525, 0.5, 0.502):
+        write_section(folder / f"at-{mpp}.svs", section, mpp=mpp, stain="dab")
+    return section, folder
+
+
+@pytest.fixture(scope="session")
+def vessel_tiles(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiles")
+    write_training_set(folder, seed=1, count=16)
     return folder

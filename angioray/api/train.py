@@ -22,7 +22,7 @@ from angioray.sources import storage
 from angioray.training.batches import Sampler, color_statistics
 from angioray.training.int8 import with_int8
 from angioray.training.recipes import RECIPES
-from angioray.training.samples import Labelled, list_samples, load_sample
+from angioray.training.samples import Labelled, check_minority_foreground, list_samples, load_sample
 from angioray.training.splits import seen_hashes, split_samples
 
 _log = logging.getLogger(__name__)
@@ -75,6 +75,7 @@ def train(
     progress(Progress("Reading the training data"))
     scale = model_mpp or shape.mpp
     samples = [load_sample(sample, scale) for sample in list_samples(as_list(data), mpp=mpp)]
+    check_minority_foreground(samples)
     training, validation = split_samples(samples, seed)
     about = {
         "angioray_version": angioray.__version__,

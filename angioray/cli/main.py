@@ -1,5 +1,6 @@
 """The commands and their options. Nothing heavy is imported until one runs."""
 
+import io
 import json
 import sys
 from typing import Annotated
@@ -35,6 +36,8 @@ Address = Annotated[
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # An ASCII locale has no µ.
     try:
         app(prog_name="angioray")
     except angioray.AngiorayError as error:

@@ -12,7 +12,6 @@ from typing import Any
 import cv2
 import pyarrow as pa
 import ray
-import ray.cloudpickle
 import ray.data
 
 from angioray.engine.session import Cluster
@@ -80,8 +79,7 @@ def run_blocks(
         compute=ray.data.TaskPoolStrategy(size=math.ceil(pool.actors / 2)),
     ).map_batches(
         _Worker,
-        # A reference in bytes stays valid for an actor that is restarted.
-        fn_constructor_args=(ray.cloudpickle.dumps(ray.put(start_worker)), pool.threads),
+        fn_constructor_args=(start_worker, pool.threads),
         batch_size=None,
         batch_format="pyarrow",
         num_cpus=pool.threads,
@@ -149,11 +147,11 @@ def _plan(batch: pa.Table, plan: Callable[[Any], tuple[Any, Sequence[Any]]]) -> 
 
 
 class _Worker:
-    def __init__(self, start_worker: bytes, threads: int) -> None:
+    def __init__(self, start_worker: Callable[[], Any], threads: int) -> None:
         cv2.setNumThreads(threads)
         self._work: Any
         try:
-            self._work = ray.get(pickle.loads(start_worker))()
+            self._work = start_worker()
         except Exception as error:  # Ray would start the actor again, without end.
             self._work = UsageError(f"The model cannot be started. {explain(error)}")
 

@@ -143,7 +143,9 @@ def _quiet() -> Iterator[None]:
     for handler in handlers:
         handler.addFilter(drop)
     try:
-        with warnings.catch_warnings():
+        # Ray's C++ core writes to stderr by itself, and calls every actor pool's start an error.
+        level = os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")
+        with warnings.catch_warnings(), mock.patch.dict(os.environ, RAY_BACKEND_LOG_LEVEL=level):
             warnings.filterwarnings("ignore", module=r"ray\.")
             yield
     finally:

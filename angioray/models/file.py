@@ -57,8 +57,7 @@ def load_model(path: storage.PathLike) -> Model:
         described = json.loads(header["__metadata__"]["angioray"])
         if described["format_version"] > FORMAT_VERSION:
             raise UsageError(f"{path} was written by a newer angioray. Upgrade to use it.")
-        checksum = described.pop("checksum", None)
-        if checksum is not None and checksum != _checksum(described, tensors):
+        if described.pop("checksum") != _checksum(described, tensors):
             raise ValueError("The content does not match its checksum")
         del described["format_version"]
         described.update({k: tuple(v) for k, v in described.items() if isinstance(v, list)})

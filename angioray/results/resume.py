@@ -12,6 +12,9 @@ from angioray.sources.inputs import Input
 
 def pending(folder: ResultsFolder, inputs: Sequence[Input]) -> dict[Input, dict[str, Any]]:
     """Return the inputs that are not done, each with the columns that identify its file."""
+    # A results folder is passed over when inputs are listed, so the next run would miss them.
+    if inside := next((each for each in inputs if each.path.startswith(f"{folder.url}/")), None):
+        raise UsageError(f"{folder.url} holds the input {inside.path}. Choose another --out.")
     with ThreadPoolExecutor(16) as pool:
         files = list(pool.map(_identify, inputs))
     rows = folder.rows([each.id for each in inputs])

@@ -1,0 +1,77 @@
+import json
+
+import pytest
+
+import angioray
+from angioray.synthetic.sections import random_section, write_section
+
+pytestmark = pytest.mark.usefixtures("cluster")
+
+
+@pytest.fixture(scope="module")
+def model(cluster, vessel_tiles, tmp_path_factory):
+    out = tmp_path_factory.mktemp("model") / "vessels.safetensors"
+    return angioray.train("vessels", vessel_tiles, out=out, steps=80, pretrained=False, workers=2)
+
+
+def test_two_workers_learn_vessels_of_unseen_tissue(cli, model, vessel_tiles):
+    status, stdout, _ = cli("evaluate", model.path, vessel_tiles, "--json")
+    figures = json.loads(stdout)
+    assert status == 0
+    assert figures["images"] == 4
+    assert figures["dice"] > 0.75
+    assert figures.keys() >= {
+        "pixel_accuracy",
+        "mean_accuracy",
+        "mean_iou",
+        "false_positives",
+        "false_negatives",
+    }
+
+
+def test_training_leaves_only_the_model_and_its_plot(model, tmp_path_factory):
+    [folder] = tmp_path_factory.getbasetemp().glob("model[0-9]")
+    assert {file.name for file in folder.iterdir()} == {"vessels.safetensors", "vessels.loss.png"}
+
+
+def test_model_measures_a_slide_in_int8(model, tmp_path):
+    section = random_section(3, size_um=(800, 800), vessels_per_mm2=120)
+    write_section(tmp_path / "slide.svs", section, mpp=0.5)
+    [row] = angioray.vessels(
+        tmp_path / "slide.svs", model=model, out=tmp_path / "out", cpus=1
+    ).to_dict("records")
+    assert (row["precision"], row["model_id"]) == ("int8", model.model_id)
+    truth = sum(vessel.area for vessel in section.vessels) / section.tissue.area
+    assert row["vessel_area_fraction"] == pytest.approx(truth, rel=0.3)
+
+
+def test_interrupted_training_goes_on_from_its_checkpoint(vessel_tiles, tmp_path):
+    steps = []
+
+    def interrupt(progress):
+        if progress.stage.startswith("Checking"):
+            raise KeyboardInterrupt
+
+    def train(progress):
+        out = tmp_path / "model.safetensors"
+        return angioray.train(
+            "vessels", vessel_tiles, out=out, steps=10, pretrained=False, progress=progress
+        )
+
+    with pytest.raises(KeyboardInterrupt):
+        train(interrupt)
+    trained = train(lambda progress: steps.append(progress.stage))
+    assert "Training" not in steps
+    assert trained.card.validation["step"] == 10
+
+
+def test_a_file_that_is_no_model_is_never_replaced(vessel_tiles, tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    with pytest.raises(angioray.UsageError, match="is not a model"):
+        angioray.train("vessels", vessel_tiles, out=tmp_path / "notes")
+    assert (tmp_path / "notes").read_text() == "mine"
+
+
+def test_more_workers_than_cpus_fail_at_once(vessel_tiles, tmp_path):
+    with pytest.raises(angioray.UsageError, match="1 to 2, not 3"):
+        angioray.train("vessels", vessel_tiles, out=tmp_path / "m", workers=3, pretrained=False)

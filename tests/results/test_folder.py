@@ -1,0 +1,46 @@
+import json
+
+import pandas as pd
+import pytest
+
+from angioray.errors import UsageError
+from angioray.results.folder import ResultsFolder
+from angioray.sources import storage
+
+
+@pytest.fixture
+def folder(tmp_path):
+    made = ResultsFolder(str(tmp_path), "slides", "vessels")
+    made.begin({"model_id": "a"}, {})
+    return made
+
+
+def test_any_id_gets_a_file_of_its_own_inside_the_folder(folder, tmp_path):
+    ids = ["a", "A", "../a", "_a", ".a", "a/b", "切片", "片", "x" * 400]
+    for name in ids:
+        folder.commit(name, {"slide_id": name})
+    assert sorted(pd.read_parquet(tmp_path / "slides")["slide_id"]) == sorted(ids)
+
+
+def test_commit_stopped_half_way_leaves_the_input_not_done(folder, monkeypatch):
+    folder.commit("a", {"slide_id": "a", "status": "ok"})
+
+    def full(*arguments, **options):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(storage, "write_bytes", full)
+    with pytest.raises(OSError, match="No space"):
+        folder.commit("a", {"slide_id": "a", "status": "ok"})
+    assert folder.rows(["a"]) == [None]
+
+
+def test_a_users_own_folder_of_a_tables_name_is_refused(tmp_path):
+    (tmp_path / "slides").mkdir()
+    with pytest.raises(UsageError, match="did not make"):
+        ResultsFolder(str(tmp_path), "slides", "vessels").settings()
+
+
+def test_a_newer_format_is_refused(folder, tmp_path):
+    (tmp_path / "angioray.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(UsageError, match="newer"):
+        folder.settings()
