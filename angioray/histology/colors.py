@@ -10,6 +10,7 @@ from angioray.histology.masks import dilated, opened, regions
 _TYPICAL_GLASS = (245.0, 245.0, 245.0)
 _INK_WIDTH_UM = 40  # Pen strokes are wider; nuclei, pigment and capillaries are not.
 _INK_FRINGE_UM = 64  # Ink lies on the coverslip, out of focus.
+_FADED_DARKNESS = 30
 _CLEAR_OF_TISSUE_UM = 400
 _NEIGHBORS = np.ones((3, 3), np.uint8)
 
@@ -83,18 +84,23 @@ def ink(colors: Colors, stain: np.ndarray, mpp: float) -> np.ndarray:
     sure |= (coolness >= 85) & (redness <= 5) & (red < blue // 10 * 3)
     bluish = ((coolness >= 60) | ((coolness >= 24) & (red < blue // 2))) & (redness <= 12)
     if (cool := opened(sure | bluish, width)).any():
-        pale_ink = _on_glass(cool & (greenness >= 12), colors, stain, mpp)
+        tinted = greenish | ((coolness >= 4) & (redness <= 4))
+        pale_ink = _on_glass(cool & (greenness >= 12), tinted, colors, stain, mpp)
         strokes = _voted(cool, opened(sure, width) | pale_ink, share=0.1)
-        marks |= _grown(strokes, greenish | ((coolness >= 4) & (redness <= 4)), fringe)
+        marks |= _with_fringe(strokes, tinted, colors.darkness, fringe)
+        marks |= dilated(strokes, 2 * fringe + 1) & (sure | greenish)
 
     # Red ink has the color of blood, so only where it lies gives it away.
     reddish = (redness >= 4) & (cv2.absdiff(blue, green) <= redness // 3 + 2)
     if (bloody := opened(reddish & (redness >= 70), width)).any():
-        marks |= _grown(_on_glass(bloody, colors, stain, mpp), reddish, fringe)
+        strokes = _on_glass(bloody, reddish, colors, stain, mpp)
+        marks |= _with_fringe(strokes, reddish, colors.darkness, fringe)
     return marks
 
 
-def _on_glass(candidates: np.ndarray, colors: Colors, stain: np.ndarray, mpp: float) -> np.ndarray:
+def _on_glass(
+    candidates: np.ndarray, same_hue: np.ndarray, colors: Colors, stain: np.ndarray, mpp: float
+) -> np.ndarray:
     """Return the regions that have no texture where they lie on glass, and do lie there."""
     if not candidates.any():
         return candidates
@@ -103,7 +109,9 @@ def _on_glass(candidates: np.ndarray, colors: Colors, stain: np.ndarray, mpp: fl
     tissue, glass = opened(around & stain, 3), opened(around & ~stain, 3)
     core = ~dilated(~candidates, 5)
     by_tissue = core & dilated(tissue, reach + 10)
-    bare = core & dilated(glass, reach + 10) & ~by_tissue
+    apart = core & _apart(candidates, same_hue, colors, stain, mpp)
+    by_tissue &= ~apart
+    bare = apart | (core & dilated(glass, reach + 10) & ~by_tissue)
     if not bare.any():
         return bare
     clear = bare & ~dilated(tissue, 2 * _px(_CLEAR_OF_TISSUE_UM, mpp) + 1)
@@ -115,6 +123,28 @@ def _on_glass(candidates: np.ndarray, colors: Colors, stain: np.ndarray, mpp: fl
     return ((2 * n_smooth > n_bare) & ((n_clear > 0) | (n_bare > n_by_tissue)))[labels]
 
 
+def _apart(
+    candidates: np.ndarray, same_hue: np.ndarray, colors: Colors, stain: np.ndarray, mpp: float
+) -> np.ndarray:
+    """Return the regions that mostly fade out before they meet tissue, and that none encloses.
+
+    A stroke with little room, between two sections or at the image's edge, has no wide glass
+    beside it. Blood that has shrunk from its vessel's wall has a gap too, but is enclosed.
+    """
+    fringe = _px(_INK_FRINGE_UM, mpp)
+    faded = _with_fringe(candidates, same_hue, colors.darkness, fringe)
+    gap = ~stain | (faded & (colors.darkness < _FADED_DARKNESS))
+    spaces, areas = regions(faded | ~stain)
+    is_open = np.zeros(len(areas), bool)
+    for border in (spaces[0], spaces[-1], spaces[:, 0], spaces[:, -1]):
+        is_open[border] = True
+    rim = candidates & dilated(~candidates, 3)
+    free = rim & dilated(gap, fringe + 1) & is_open[spaces]
+    labels, areas = regions(candidates)
+    n_rim, n_free = (np.bincount(labels[part], minlength=len(areas)) for part in (rim, free))
+    return (3 * n_free > 2 * n_rim)[labels]
+
+
 def _voted(candidates: np.ndarray, votes: np.ndarray, *, share: float) -> np.ndarray:
     """Return the connected regions of which more than `share` has a vote."""
     if not votes.any():
@@ -123,8 +153,16 @@ def _voted(candidates: np.ndarray, votes: np.ndarray, *, share: float) -> np.nda
     return (np.bincount(labels[candidates & votes], minlength=len(areas)) > share * areas)[labels]
 
 
-def _grown(strokes: np.ndarray, same_hue: np.ndarray, reach: int) -> np.ndarray:
-    return strokes | (dilated(strokes, 2 * reach + 1) & same_hue)
+def _with_fringe(
+    strokes: np.ndarray, same_hue: np.ndarray, darkness: np.ndarray, reach: int
+) -> np.ndarray:
+    """Grow strokes for as long as they fade. Tissue of the same hue stays level, or darkens."""
+    if not strokes.any():
+        return strokes
+    needed = cv2.add(darkness, darkness // 16)
+    for _ in range(reach):
+        strokes = strokes | (same_hue & (cv2.dilate(darkness * strokes, _NEIGHBORS) > needed))
+    return strokes
 
 
 def _texture(colors: Colors) -> np.ndarray:

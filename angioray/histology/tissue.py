@@ -5,7 +5,8 @@ tissue: dust, shadows, coverslip edges. Edges lie at half the darkness of the ti
 Enclosed spaces up to 0.1 mm² (lumens, fat cells) are tissue; specks under 0.01 mm² are not.
 
 Black, green and saturated blue marks at least 40 µm wide are ink, on glass or over tissue. Red
-and pale blue marks are ink only if they reach onto bare glass and have no texture there.
+and pale blue marks are ink only if they reach onto bare glass, or a gap parts them from the
+tissue, and they have no texture there. Ink's blurred fringe goes with it, as far as it fades.
 
 The rules suit H&E, PAS, and DAB with hematoxylin. The blue or green of a trichrome can pass for
 ink. Purple ink stays in, and so can red or blue ink that lies wholly over tissue and is no purer

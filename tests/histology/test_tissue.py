@@ -171,6 +171,48 @@ def test_a_stroke_from_glass_onto_tissue_is_removed(color):
     assert found == pytest.approx((DISC - stroke).area, rel=0.03)
 
 
+@pytest.mark.parametrize("gap_um", [30, 50, 100])
+@pytest.mark.parametrize("color", INKS.values(), ids=INKS)
+def test_a_stroke_with_little_room_adds_nothing(color, gap_um):
+    at_edge, between = shapely.box(3000, -99, 3300, 2500), shapely.box(1500, -99, 1700, 2500)
+    around = SLIDE.buffer(99) - SLIDE.buffer(-150)
+    for stroke in (at_edge, between, around):
+        tissue = SLIDE - stroke.buffer(gap_um)
+        found = area(inked(picture((tissue, PINK)), stroke, color))
+        assert found == pytest.approx(tissue.area, rel=0.01)
+
+
+@pytest.mark.parametrize("gap_um", [30, 50])
+@pytest.mark.parametrize("stain", [(200, 203, 224), (150, 155, 200), (230, 180, 185)])
+@pytest.mark.parametrize("name", ["blue", "pale blue", "green", "teal", "red"])
+def test_tissue_of_the_inks_hue_is_kept_beside_a_stroke(name, stain, gap_um):
+    small = DISC.centroid.buffer(400, 64)
+    stroke = small.buffer(gap_um + 200) - small.buffer(gap_um)
+    found = area(inked(picture((small, stain)), stroke, INKS[name]))
+    assert found == pytest.approx(small.area, rel=0.015)
+
+
+def test_bluish_tissue_is_kept_beside_a_stroke_that_crosses_it():
+    stroke = shapely.box(100, 1100, 2700, 1300)
+    found = area(inked(picture((DISC, (200, 203, 224))), stroke, INKS["blue"]))
+    assert (DISC - stroke.buffer(48)).area < found < (DISC - stroke).area  # Its blur is ink too.
+
+
+def test_blood_that_has_shrunk_from_its_wall_is_not_ink():
+    clot = DISC.centroid.buffer(250)
+    found = area(picture((DISC - clot.buffer(40), PINK), (clot, INKS["red"])))
+    assert found == pytest.approx(DISC.area, rel=0.01)
+
+
+def test_blood_at_the_images_edge_is_not_ink():
+    blood = shapely.box(3000, 0, 3200, 2400)
+    assert area(picture((blood, INKS["red"]), glass=PINK)) == SLIDE.area
+    parted = picture((SLIDE - blood.buffer(50), PINK), (blood, INKS["red"]))
+    cells = np.random.default_rng(0).uniform(0.7, 1, (300, 25, 1))
+    parted[:, 375:] = 244 - (244 - parted[:, 375:]) * cells
+    assert tissue_masks(parted, TISSUE_MPP)[0][:, 377:].all()
+
+
 @pytest.mark.parametrize("name", ["blue", "green", "black"])
 def test_a_dot_of_ink_on_tissue_is_not_refilled(name):
     dot = DISC.centroid.buffer(150)
