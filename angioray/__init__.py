@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from angioray.errors import AngiorayError, InputError, UsageError
+from angioray.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from angioray.api.demo import demo
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
     from angioray.api.vessels import vessels
     from angioray.engine.session import connect
 
-__version__ = "0.1.0"
 __all__ = [
     "AngiorayError",
     "InputError",

@@ -37,11 +37,12 @@ def evaluate(
     gpu = precision == "float16" and _has_cuda()
     precision = choose_precision(loaded, precision, gpu=gpu)
     samples = list_samples(as_list(data), mpp=mpp)
-    samples = [sample for sample in samples if sample.split == "test"] or samples
     # Only what identifies an image is held, so that memory does not grow with their number.
     nothing = np.empty(0, np.uint8)
     known = {replace(load_sample(s, None), pixels=nothing, mask=nothing): s for s in samples}
     fresh = [known[each] for each in unseen(list(known), loaded.card.seen)]
+    if tests := [sample for sample in samples if sample.split == "test"]:
+        samples, fresh = tests, [sample for sample in fresh if sample.split == "test"]
     if not fresh:
         raise UsageError(
             "The model was trained or validated on all of these images, or on their groups, so a "

@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-import angioray
 from angioray.api.arguments import Paths, as_list, writing
 from angioray.engine.session import connect
 from angioray.engine.training import TrainingRun, count_workers, fit
@@ -24,6 +23,7 @@ from angioray.training.int8 import with_int8
 from angioray.training.recipes import RECIPES
 from angioray.training.samples import Labelled, check_minority_foreground, list_samples, load_sample
 from angioray.training.splits import seen_hashes, split_samples
+from angioray.version import __version__
 
 _log = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ def train(
     check_minority_foreground(samples)
     training, validation = split_samples(samples, seed)
     about = {
-        "angioray_version": angioray.__version__,
+        "angioray_version": __version__,
         "training_images": len(training),
         "validation_images": len(validation),
         "pretrained": pretrained,
@@ -107,7 +107,11 @@ def train(
 
     progress(Progress("Checking accuracy in int8"))
     threads = cpus or os.cpu_count() or 1
-    model = with_int8(trained.model, sampler.calibration_crops(), validation, threads)
+    try:
+        model = with_int8(trained.model, sampler.calibration_crops(), validation, threads)
+    except Exception as error:  # It must not cost the trained weights.
+        _log.warning("The model has no int8 form, so CPUs will use float32. (%s)", error)
+        model = trained.model
     plot = f"{path.removesuffix('.safetensors')}.loss.png"
     with writing(out):
         model = save_model(model, path)

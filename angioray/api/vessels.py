@@ -73,16 +73,15 @@ def vessels(
         if todo:
             progress(Progress("Starting"))
             with connect(address, cpus=cpus) as cluster:
-                asked = precision or (folder.settings() or {}).get("precision")
-                precision = _settle_precision(loaded, asked, cluster, list(todo))
+                if fixed := folder.settings():
+                    precision = choose_precision(loaded, fixed["precision"], gpu=cluster.gpus > 0)
+                else:
+                    precision = _settle_precision(loaded, precision, cluster, list(todo))
                 about = {"model": {k: v for k, v in asdict(loaded.card).items() if k != "seen"}}
                 folder.begin({**settings, "precision": precision}, about)
                 _measure(todo, folder, loaded, precision, sizes, block_size, cluster, progress)
+        folder.set_column("patient_id", {s.id: s.patient_id for s in inputs if s.patient_given})
         rows = folder.rows([slide.id for slide in inputs])
-        for slide, row in zip(inputs, rows, strict=True):
-            if row and row["patient_id"] != slide.patient_id and slide.patient_id != slide.id:
-                row["patient_id"] = slide.patient_id
-                folder.write_row(slide.id, row)
     return pa.Table.from_pylist(rows, SLIDES).to_pandas()
 
 
@@ -98,7 +97,7 @@ def _settle_precision(
     if asked:
         raise UsageError(
             "The model did not pass its float16 accuracy check on these slides. "
-            "Use --precision float32, with a new --out."
+            "Use --precision float32."
         )
     return "float32"
 
@@ -152,7 +151,7 @@ def _commit(
         except Exception as cause:  # One bad file must not stop a cohort.
             error = explain(cause)
     if error is not None:
-        folder.commit(slide.id, {**row, "status": "failed", "error": error})
+        folder.fail(slide.id, row, error)
         return
     if (
         slide.mpp

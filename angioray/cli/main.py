@@ -3,6 +3,7 @@
 import io
 import json
 import sys
+import traceback
 from typing import Annotated
 
 import typer
@@ -42,6 +43,9 @@ def main() -> None:
         app(prog_name="angioray")
     except angioray.AngiorayError as error:
         tables.print_error(str(error))
+        sys.exit(2)
+    except Exception:  # Python's own status of 1 would say that the other inputs are saved.
+        traceback.print_exc()
         sys.exit(2)
 
 

@@ -46,7 +46,9 @@ def print_info(images: Sequence[Mapping[str, Any]]) -> None:
 
 def print_trained(trained: TrainedModel) -> None:
     validation, int8 = trained.card.validation, trained.card.int8
-    verdict = "passed" if int8["passed"] else "failed, so CPUs will use float32"
+    verdict = "passed" if int8.get("passed") else "failed, so CPUs will use float32"
+    if int8:
+        verdict += f" (Dice {int8['dice_int8']:.3f}, area {int8['area_change']:+.1%})"
     _print_pairs(
         {
             "model": trained.path,
@@ -54,7 +56,7 @@ def print_trained(trained: TrainedModel) -> None:
             "validation": f"Dice {validation['dice']:.3f}, mean IoU {validation['mean_iou']:.3f}, "
             f"on {trained.card.training['validation_images']} images",
             "kept": f"step {validation['step']}, threshold {validation['threshold']:.2f}",
-            "int8 check": f"{verdict} (Dice {int8['dice_int8']:.3f}, area {int8['area_change']:+.1%})",
+            "int8 check": verdict,
             "loss plot": trained.loss_plot,
         }
     )

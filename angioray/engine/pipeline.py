@@ -1,4 +1,4 @@
-"""Streaming images through Ray Data: tasks plan blocks, and a pool of actors works on them.
+"""Streaming images through Ray Data: one pool of actors plans blocks, another works on them.
 
 Pixels never leave an actor. Each image is handed over as soon as its last block is in.
 """
@@ -71,12 +71,12 @@ def run_blocks(
     dataset.context.target_max_block_size = 1
     # The actors hold every CPU, so planning must ask for none.
     dataset = dataset.map_batches(
-        _plan,
-        fn_args=(plan,),
+        _Planner,
+        fn_constructor_args=(plan,),
         batch_size=None,
         batch_format="pyarrow",
         num_cpus=0,
-        compute=ray.data.TaskPoolStrategy(size=math.ceil(pool.actors / 2)),
+        compute=ray.data.ActorPoolStrategy(size=min(len(rows), math.ceil(pool.actors / 2))),
     ).map_batches(
         _Worker,
         fn_constructor_args=(start_worker, pool.threads),
@@ -133,17 +133,21 @@ def _unpack(batch: pa.Table) -> Iterator[tuple[int, int, Any]]:
         yield row["index"], row["number"], pickle.loads(row["value"])
 
 
-def _plan(batch: pa.Table, plan: Callable[[Any], tuple[Any, Sequence[Any]]]) -> Iterator[pa.Table]:
-    cv2.setNumThreads(1)
-    for index, _, source in _unpack(batch):
-        try:
-            planned, blocks = plan(source)
-        except Exception as error:  # One bad file must not stop a cohort.
-            yield _batch(index, -1, _Failure(explain(error)))
-            continue
-        yield _batch(index, -1, (planned, len(blocks)))
-        for number, block in enumerate(blocks):
-            yield _batch(index, number, (source, block))
+class _Planner:
+    def __init__(self, plan: Callable[[Any], tuple[Any, Sequence[Any]]]) -> None:
+        cv2.setNumThreads(1)
+        self._plan = plan
+
+    def __call__(self, batch: pa.Table) -> Iterator[pa.Table]:
+        for index, _, source in _unpack(batch):
+            try:
+                planned, blocks = self._plan(source)
+            except Exception as error:  # One bad file must not stop a cohort.
+                yield _batch(index, -1, _Failure(explain(error)))
+                continue
+            yield _batch(index, -1, (planned, len(blocks)))
+            for number, block in enumerate(blocks):
+                yield _batch(index, number, (source, block))
 
 
 class _Worker:

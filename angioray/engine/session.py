@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import ray
 import ray.data
 from ray._private import ray_constants
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from angioray.errors import UsageError
 
@@ -66,10 +67,25 @@ def configure_data() -> None:
     context.enable_auto_log_stats = False
 
 
+def _init(address: str | None, **options: Any) -> None:
+    # Ray's C++ core writes to stderr by itself. It calls the start of every actor pool an error,
+    # and announces the log level that stops that.
+    level = os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")
+    stderr = os.dup(2)
+    try:
+        with open(os.devnull, "w") as null, mock.patch.dict(os.environ):
+            os.dup2(null.fileno(), 2)
+            os.environ.update(RAY_BACKEND_LOG_LEVEL=level, RAY_DISABLE_FAILURE_SIGNAL_HANDLER="1")
+            ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
+
+
 @contextmanager
 def _joined(address: str | None) -> Iterator[None]:
     try:
-        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+        _init(address)
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise UsageError(
             f"No Ray cluster answers at {address}. Check --address and RAY_ADDRESS. ({error})"
@@ -111,14 +127,7 @@ def _embedded(cpus: int | None) -> Iterator[None]:
         forget_token()
         try:
             with mock.patch.dict(os.environ, HOME=scratch):
-                ray.init(
-                    "local",
-                    num_cpus=cpus,
-                    include_dashboard=False,
-                    log_to_driver=False,
-                    logging_level=logging.ERROR,
-                    runtime_env=workers,
-                )
+                _init("local", num_cpus=cpus, include_dashboard=False, runtime_env=workers)
             _scratch = scratch
             yield
         finally:
@@ -143,9 +152,7 @@ def _quiet() -> Iterator[None]:
     for handler in handlers:
         handler.addFilter(drop)
     try:
-        # Ray's C++ core writes to stderr by itself, and calls every actor pool's start an error.
-        level = os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")
-        with warnings.catch_warnings(), mock.patch.dict(os.environ, RAY_BACKEND_LOG_LEVEL=level):
+        with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module=r"ray\.")
             yield
     finally:

@@ -5,12 +5,14 @@ import tempfile
 import threading
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import ray
 import ray.data
@@ -33,6 +35,7 @@ from angioray.training.recipes import Recipe
 from angioray.training.samples import Labelled
 
 _STEPS_PER_TASK = 10
+_WINDOW_BYTES = 2**28
 _VALIDATIONS = 20
 
 
@@ -101,12 +104,13 @@ def fit(
             ),
         )
         try:
-            trained = trainer.fit().return_value  # type: ignore[attr-defined]
+            trained = trainer.fit().return_value
         except ray.train.TrainingFailedError as error:
             raise AngiorayError(
                 f"Training stopped. The same command goes on from its last checkpoint.\n{error}"
             ) from error
-    assert isinstance(trained, Trained)
+    if not isinstance(trained, Trained):
+        raise UsageError("Training diverged. Check the labels, or try another --seed.")
     return trained
 
 
@@ -133,9 +137,13 @@ def _train(config: dict[str, Any]) -> Trained | None:
 
     interval = min(250, max(10, steps // _VALIDATIONS))
     size = max(2, math.ceil(run.recipe.batch / workers))
-    for pixels, masks in _batches(config["sampler"], (run.seed, rank), learner.step, steps, size):
+    window = max(_STEPS_PER_TASK, _WINDOW_BYTES // (4 * size * run.recipe.crop_px**2))
+    windows = [range(at, min(at + window, steps)) for at in range(learner.step, steps, window)]
+    for pixels, masks in _batches(config["sampler"], (run.seed, rank), windows, size):
         learner.learn(pixels, masks)
         if learner.step % interval == 0 or learner.step == steps:
+            if learner.diverged:
+                return None
             _checkpoint(learner, run.validation, rank)
         if rank == 0:
             note = f"loss {np.mean(learner.losses[-20:]):.3f}"
@@ -170,30 +178,38 @@ def _checkpoint(learner: Learner, validation: list[Labelled], rank: int) -> None
 
 
 def _batches(
-    sampler: ray.ObjectRef, seed: tuple[int, int], first: int, end: int, size: int
+    sampler: ray.ObjectRef, seed: tuple[int, int], windows: list[range], size: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield one worker's batches. A dataset of its own gives every worker equally many."""
+    """Yield one worker's batches. A dataset of its own gives every worker equally many.
+
+    Each window of steps is drawn whole, while the one before is used. One long dataset would have
+    to wait for the worker, and Ray Data waits in a busy loop that halves the speed of training.
+    """
 
     def draw(rows: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        cv2.setNumThreads(1)
         source = ray.get(sampler)
         batches = [source.batch((*seed, step), size) for step in rows["item"]]
         pixels, masks = map(np.stack, zip(*batches, strict=True))
         return {"pixels": pixels, "masks": masks}
 
-    if first == end:
-        return
-    configure_data()
-    tasks = math.ceil((end - first) / _STEPS_PER_TASK)
-    steps = ray.data.from_items(list(range(first, end)), override_num_blocks=tasks)
-    steps.context.execution_options.preserve_order = True
-    steps.context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
-        object_store_memory=2**28
-    )
-    # The training workers hold every CPU, so these tasks must ask for none.
-    compute = ray.data.TaskPoolStrategy(size=4 if torch.cuda.is_available() else 1)
-    drawn = steps.map_batches(draw, batch_size=None, num_cpus=0, compute=compute)  # type: ignore[arg-type]
-    for chunk in drawn.iter_batches(batch_size=None):
-        yield from zip(chunk["pixels"], chunk["masks"], strict=True)
+    def prepare(window: range) -> list[dict[str, np.ndarray]]:
+        configure_data()
+        tasks = math.ceil(len(window) / _STEPS_PER_TASK)
+        steps = ray.data.from_items(list(window), override_num_blocks=tasks)
+        steps.context.execution_options.preserve_order = True
+        # The training workers hold every CPU, so these tasks must ask for none.
+        compute = ray.data.TaskPoolStrategy(size=4 if torch.cuda.is_available() else 1)
+        drawn = steps.map_batches(draw, batch_size=None, num_cpus=0, compute=compute)
+        return list(drawn.iter_batches(batch_size=None))
+
+    with ThreadPoolExecutor(1) as pool:
+        chunks: list[dict[str, np.ndarray]] = []
+        for window in [*windows, None]:
+            coming = window and pool.submit(prepare, window)
+            for chunk in chunks:
+                yield from zip(chunk["pixels"], chunk["masks"], strict=True)
+            chunks = coming.result() if coming else []
 
 
 @contextmanager

@@ -5,7 +5,6 @@ from itertools import islice
 
 import numpy as np
 
-from angioray.errors import InputError
 from angioray.geometry.blocks import cells_near, plan_blocks
 from angioray.histology.tissue import find_tissue
 from angioray.images.reader import open_image
@@ -41,5 +40,5 @@ def _fields(slides: Sequence[Input], mpp: float) -> Iterator[np.ndarray]:
                 blocks = plan_blocks(whole, _FIELD_PX, cells)
                 for block in blocks[:: len(blocks) // _FIELDS_PER_SLIDE + 1]:
                     yield image.read(block.core, mpp).pixels
-        except InputError:  # The run itself will report it.
+        except Exception:  # The run itself will report it.
             continue

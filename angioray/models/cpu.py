@@ -40,9 +40,11 @@ def quantize(graph: openvino.Model, crops: Sequence[np.ndarray]) -> dict[str, np
             graph,
             nncf.Dataset([crop[None] for crop in crops]),
             subset_size=len(crops),
-            # 7-bit weights: 8 overflow on CPUs without VNNI, and one file must be right on all.
+            preset=nncf.QuantizationPreset.MIXED,
             advanced_parameters=nncf.AdvancedQuantizationParameters(
-                overflow_fix=nncf.OverflowFix.ENABLE
+                # 7-bit weights: 8 overflow on CPUs without VNNI, and one file must suit all.
+                overflow_fix=nncf.OverflowFix.ENABLE,
+                disable_bias_correction=True,  # Fitted to training crops, it shrinks vessels.
             ),
         )
     with tempfile.TemporaryDirectory() as folder:

@@ -8,13 +8,24 @@ from torch.nn import functional
 from angioray.models.card import Card
 
 
+class _CappedRelu(nn.Hardtanh):
+    """A few pretrained channels reach a hundred times the usual values, which ruins int8."""
+
+    def __init__(self, inplace: bool = True) -> None:
+        super().__init__(0.0, 20.0, inplace)
+
+
 class Fast(nn.Module):
     """ResNet-18 down to stride 16, with a thin pyramid decoder back to stride 4."""
 
     def __init__(self, pretrained: bool, width: int = 48) -> None:
         super().__init__()
         self.encoder = timm.create_model(
-            "resnet18.a1_in1k", pretrained, features_only=True, out_indices=(1, 2, 3)
+            "resnet18.a1_in1k",
+            pretrained,
+            features_only=True,
+            out_indices=(1, 2, 3),
+            act_layer=_CappedRelu,
         )
         self.lateral = nn.ModuleList(_unit(channels, width, 1) for channels in (64, 128, 256))
         self.blend = nn.ModuleList(_unit(width, width, 3) for _ in range(2))
@@ -95,7 +106,7 @@ class Segmenter(nn.Module):
 
 def _unit(inputs: int, outputs: int, side: int) -> nn.Module:
     convolution = nn.Conv2d(inputs, outputs, side, padding=side // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), _CappedRelu())
 
 
 def _score(channels: int) -> nn.Module:

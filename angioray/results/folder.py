@@ -5,29 +5,32 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-import angioray
 from angioray.errors import UsageError
 from angioray.results.schemas import FORMAT_VERSION, TABLES
 from angioray.sources import storage
+from angioray.version import __version__
 
 _RECORD = "angioray.json"
 
 
-@dataclass(frozen=True)
+@dataclass
 class ResultsFolder:
     url: str
     inputs_table: str
     """The table with a row per input. That row is written last, and marks the input as done."""
     objects_table: str
+    _record: dict[str, Any] = field(default_factory=dict)
+    """What the first result will fix."""
+    _failures: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def settings(self) -> dict[str, Any] | None:
-        """Return what the folder was made with, or None if it is new."""
+        """Return what the folder was made with, or None if it has no results yet."""
         url = storage.join(self.url, _RECORD)
         if not storage.exists(url):
             for table in (self.inputs_table, self.objects_table, "overlays"):
@@ -41,7 +44,7 @@ class ResultsFolder:
             record = json.loads(storage.read_bytes(url))
             if record["format_version"] > FORMAT_VERSION:
                 raise UsageError(f"{self.url} was made by a newer angioray. Upgrade to use it.")
-            return dict(record["settings"])
+            return record["settings"] and dict(record["settings"])
         except (ValueError, KeyError, TypeError) as error:
             raise UsageError(f"{url} is damaged. Restore it, or choose another --out.") from error
 
@@ -60,21 +63,24 @@ class ResultsFolder:
             )
 
     def begin(self, settings: Mapping[str, Any], about: Mapping[str, Any]) -> None:
-        """Fix the settings of a new folder, or check those of an existing one."""
+        """Check the settings of a folder that has results. A new one's first result fixes them."""
         self.check(settings)
         if self.settings() is None:
-            record = {
-                "format_version": FORMAT_VERSION,
-                "angioray_version": angioray.__version__,
-                "settings": settings,
-                **about,
-            }
-            self._write(_RECORD, json.dumps(record, indent=2).encode())
+            self._write_record({"settings": None})
+            self._record = {"settings": settings, **about}
 
     def rows(self, ids: Sequence[str]) -> list[dict[str, Any] | None]:
-        """Return the committed row of each input, or None where there is none."""
+        """Return each input's failure in this run, else its committed row, else None."""
         with ThreadPoolExecutor(16) as pool:
             return list(pool.map(self._row, ids))
+
+    def fail(self, input_id: str, row: Mapping[str, Any], error: str) -> None:
+        """Record a failure. It never takes the place of a result."""
+        row = {**row, "status": "failed", "error": error}
+        if (earlier := self._row(input_id)) and earlier["status"] == "ok":
+            self._failures[input_id] = {**row, "error": f"{error} Its earlier results are kept."}
+        else:
+            self.commit(input_id, row)
 
     def commit(
         self,
@@ -84,6 +90,9 @@ class ResultsFolder:
         overlay: bytes | None = None,
     ) -> None:
         """Replace all that is stored of one input. Stopped half way, the input is not done."""
+        if self._record and row.get("status") == "ok":
+            self._write_record(self._record)
+            self._record = {}
         storage.remove(storage.join(self.url, _file(self.inputs_table, input_id)))
         schema = TABLES[self.objects_table]
         table = pa.table(dict(objects), schema) if objects else schema.empty_table()
@@ -92,13 +101,25 @@ class ResultsFolder:
             self._write(_file("overlays", input_id, ".jpg"), overlay)
         else:
             storage.remove(storage.join(self.url, _file("overlays", input_id, ".jpg")))
-        self.write_row(input_id, row)
+        self._write_row(input_id, row)
 
-    def write_row(self, input_id: str, row: Mapping[str, Any]) -> None:
+    def _write_row(self, input_id: str, row: Mapping[str, Any]) -> None:
         table = pa.Table.from_pylist([dict(row)], TABLES[self.inputs_table])
         self._write_table(self.inputs_table, input_id, table)
 
+    def set_column(self, column: str, values: Mapping[str, Any]) -> None:
+        """Correct a column of the committed rows of some inputs."""
+        for (input_id, value), row in zip(values.items(), self.rows(list(values)), strict=True):
+            if row and row[column] != value and input_id not in self._failures:
+                self._write_row(input_id, {**row, column: value})
+
+    def _write_record(self, record: Mapping[str, Any]) -> None:
+        versions = {"format_version": FORMAT_VERSION, "angioray_version": __version__}
+        self._write(_RECORD, json.dumps({**versions, **record}, indent=2).encode())
+
     def _row(self, input_id: str) -> dict[str, Any] | None:
+        if input_id in self._failures:
+            return self._failures[input_id]
         try:
             data = storage.read_bytes(storage.join(self.url, _file(self.inputs_table, input_id)))
             return dict(pq.ParquetFile(pa.BufferReader(data)).read().to_pylist()[0])

@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 
 from angioray.errors import InputError, UsageError
@@ -23,6 +23,8 @@ class Input:
     patient_id: str
     mpp: float | None = None
     regions: str | None = None
+    patient_given: bool = field(default=False, compare=False)
+    """Whether a manifest named the patient."""
 
 
 def list_inputs(specs: Sequence[PathLike], *, mpp: float | None = None) -> list[Input]:
@@ -131,8 +133,8 @@ def _input(
     path: str, mpp: float | None, id: str = "", patient_id: str = "", regions: str | None = None
 ) -> Input:
     id = id or (storage.name(path) if folders.is_folder(path) else names.stem(path))
-    patient_id = patient_id or tcga.patient(id) or tcga.patient(storage.name(path)) or id
-    return Input(path, id, patient_id, mpp, regions)
+    patient = patient_id or tcga.patient(id) or tcga.patient(storage.name(path)) or id
+    return Input(path, id, patient, mpp, regions, bool(patient_id))
 
 
 def _check_same(first: Input, second: Input) -> None:

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.nn import functional
 
-from angioray.errors import UsageError
 from angioray.models import eager
 from angioray.models.file import Model
 from angioray.models.runtime import Runtime
@@ -47,6 +46,11 @@ class Learner:
         """The number of steps taken."""
         return len(self.losses)
 
+    @property
+    def diverged(self) -> bool:
+        """The same on every worker, since they share their weights."""
+        return not math.isfinite(sum(p.detach().sum() for p in self._segmenter.parameters()))
+
     def learn(self, pixels: np.ndarray, masks: np.ndarray) -> None:
         self._loss.train()
         for group in self._optimizer.param_groups:
@@ -76,7 +80,7 @@ class Learner:
 
     def save(self, folder: Path) -> None:
         parts = {"network": self._segmenter, "optimizer": self._optimizer, "scaler": self._scaler}
-        state: dict[str, Any] = {name: part.state_dict() for name, part in parts.items()}  # type: ignore[attr-defined]
+        state: dict[str, Any] = {name: part.state_dict() for name, part in parts.items()}
         state.update(losses=self.losses, validations=self.validations, best=self._best_weights)
         torch.save(state, folder / "state.pt")
 
@@ -92,8 +96,6 @@ class Learner:
     def best_model(self) -> Model:
         """Return the weights and threshold that validation chose."""
         best = self._best()
-        if not all(math.isfinite(w.sum()) for w in self._best_weights.values()):
-            raise UsageError("Training diverged. Check the labels, or try another --seed.")
         card = replace(self._card, threshold=best["threshold"], validation=best)
         return Model(card, {name: values.numpy() for name, values in self._best_weights.items()})
 

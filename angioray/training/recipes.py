@@ -38,13 +38,13 @@ _FAST = Recipe(
     augment=True,
 )
 
-# Yi et al. 2018. They give a learning rate of 0.01, which diverges with their momentum of 0.99.
+# Yi et al. 2018.
 _PAPER = Recipe(
     steps=10_000,
     batch=5,
     crop_px=384,
     optimizer="sgd",
-    learning_rate=1e-3,
+    learning_rate=0.01,
     weight_decay=5e-4,
     schedule="stairs",
     dice_weight=0.0,

@@ -44,3 +44,18 @@ def test_a_newer_format_is_refused(folder, tmp_path):
     (tmp_path / "angioray.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(UsageError, match="newer"):
         folder.settings()
+
+
+def test_settings_are_fixed_by_the_first_result_and_not_by_a_failure(folder):
+    folder.fail("a", {"slide_id": "a"}, "Missing.")
+    folder.check({"model_id": "b"})
+    folder.commit("a", {"slide_id": "a", "status": "ok"})
+    with pytest.raises(UsageError, match="model_id a, not b"):
+        folder.check({"model_id": "b"})
+
+
+def test_a_failure_is_reported_but_erases_no_result(folder, tmp_path):
+    folder.commit("a", {"slide_id": "a", "status": "ok", "vessel_count": 3})
+    folder.fail("a", {"slide_id": "a"}, "No pixel size.")
+    assert folder.rows(["a"])[0]["error"] == "No pixel size. Its earlier results are kept."
+    assert list(pd.read_parquet(tmp_path / "slides")["vessel_count"]) == [3]
