@@ -26,7 +26,7 @@ def skeleton(module):
             nn.init.ones_(new.weight)
         elif isinstance(layer, nn.MaxPool2d):
             new = nn.AvgPool2d(layer.kernel_size, layer.stride, layer.padding)
-        elif isinstance(layer, nn.BatchNorm2d | nn.ReLU | nn.Dropout):
+        elif isinstance(layer, nn.BatchNorm2d | nn.ReLU | nn.Hardtanh | nn.Dropout):
             new = nn.Identity()
         else:
             new = skeleton(layer)
