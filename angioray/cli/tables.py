@@ -31,8 +31,8 @@ def print_info(images: Sequence[Mapping[str, Any]]) -> None:
         if mpp:
             sides = dict.fromkeys(f"{side:.5g}" for side in (mpp, mpp_y))
             pixel = f"{' × '.join(sides)} µm ({image['mpp_source']})"
-        _print_line(image["path"] + (f", scene {image['scene']}" if image["scene"] else ""))
-        _print_pairs(
+        print_line(image["path"] + (f", scene {image['scene']}" if image["scene"] else ""))
+        print_pairs(
             {
                 "format": image["format"],
                 "size": f"{image['width']} × {image['height']} px",
@@ -49,7 +49,7 @@ def print_trained(trained: TrainedModel) -> None:
     verdict = "passed" if int8.get("passed") else "failed, so CPUs will use float32"
     if int8:
         verdict += f" (Dice {int8['dice_int8']:.3f}, area {int8['area_change']:+.1%})"
-    _print_pairs(
+    print_pairs(
         {
             "model": trained.path,
             "model_id": trained.model_id,
@@ -63,7 +63,7 @@ def print_trained(trained: TrainedModel) -> None:
 
 
 def print_figures(figures: Mapping[str, Any]) -> None:
-    _print_pairs({k: _cell(v, ".3f" if isinstance(v, float) else "") for k, v in figures.items()})
+    print_pairs({k: _cell(v, ".3f" if isinstance(v, float) else "") for k, v in figures.items()})
 
 
 def print_slides(rows: pd.DataFrame, out: str) -> None:
@@ -75,11 +75,11 @@ def print_slides(rows: pd.DataFrame, out: str) -> None:
         "MVD /mm²": ("mvd_per_mm2", ".1f"),
         "area fraction": ("vessel_area_fraction", ".2%"),
     }
-    _print_table(rows.head(_MOST_ROWS), columns)
+    print_table(rows.head(_MOST_ROWS), columns)
     if len(rows) > _MOST_ROWS:
-        _print_line(f"... and {len(rows) - _MOST_ROWS} more")
+        print_line(f"... and {len(rows) - _MOST_ROWS} more")
     done = int((rows["status"] == "ok").sum())
-    _print_line(f"{done} ok, {len(rows) - done} failed. Tables and overlays are in {out}")
+    print_line(f"{done} ok, {len(rows) - done} failed. Tables and overlays are in {out}")
 
 
 def print_demo(rows: pd.DataFrame, out: str) -> None:
@@ -91,12 +91,12 @@ def print_demo(rows: pd.DataFrame, out: str) -> None:
         "area found": ("vessel_area_fraction", ".2%"),
         "true area": ("true_vessel_area_fraction", ".2%"),
     }
-    _print_table(rows, columns)
-    _print_line("These slides are generated, and the demo's model is of no use on real tissue.")
-    _print_line(f"Tables and overlays are in {out.rstrip('/')}/results")
+    print_table(rows, columns)
+    print_line("These slides are generated, and the demo's model is of no use on real tissue.")
+    print_line(f"Tables and overlays are in {out.rstrip('/')}/results")
 
 
-def _print_table(rows: pd.DataFrame, columns: Mapping[str, tuple[str, str]]) -> None:
+def print_table(rows: pd.DataFrame, columns: Mapping[str, tuple[str, str]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for title, (_, style) in columns.items():
         table.add_column(title, justify="right" if style else "left", overflow="fold")
@@ -106,13 +106,13 @@ def _print_table(rows: pd.DataFrame, columns: Mapping[str, tuple[str, str]]) -> 
     _console().print(table)
 
 
-def _print_pairs(pairs: Mapping[str, str], indent: str = "") -> None:
+def print_pairs(pairs: Mapping[str, str], indent: str = "") -> None:
     width = max(map(len, pairs))
     for name, value in pairs.items():
-        _print_line(f"{indent}{name:{width}}  {value}")
+        print_line(f"{indent}{name:{width}}  {value}")
 
 
-def _print_line(text: str) -> None:
+def print_line(text: str) -> None:
     _console().print(_plain(text), soft_wrap=True)
 
 

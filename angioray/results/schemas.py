@@ -14,6 +14,19 @@ def _schema(*columns: tuple[str, pa.DataType, str]) -> pa.Schema:
     )
 
 
+_SOURCE = (
+    ("mpp", _REAL, "µm per full-resolution pixel, along x"),
+    ("mpp_source", _TEXT, "Where `mpp` came from"),
+    ("width_px", _COUNT, "Width at full resolution"),
+    ("height_px", _COUNT, "Height at full resolution"),
+    ("model_id", _TEXT, "The start of the model file's SHA-256"),
+    ("precision", _TEXT, "`int8`, `float16` or `float32`"),
+    ("path", _TEXT, "The image's file"),
+    ("file_hash", _TEXT, "A hash of the file's size and of samples of its content"),
+    ("file_modified", _TEXT, "The file's modification time or ETag"),
+    ("outlines_hash", _TEXT, "A hash of the drawn outlines that were used"),
+)
+
 SLIDES = _schema(
     ("slide_id", _TEXT, "From the manifest, else the file's name without its extension"),
     ("patient_id", _TEXT, "From the manifest, else the patient of a TCGA name, else `slide_id`"),
@@ -27,15 +40,7 @@ SLIDES = _schema(
     ("vessel_area_fraction", _REAL, "Microvessel area over the analyzed area, 0 to 1"),
     ("large_vessel_count", _COUNT, "Vessels above the microvessel size"),
     ("large_vessel_area_fraction", _REAL, "Their area over the analyzed area, 0 to 1"),
-    ("mpp", _REAL, "µm per full-resolution pixel, along x"),
-    ("mpp_source", _TEXT, "Where `mpp` came from"),
-    ("width_px", _COUNT, "Width at full resolution"),
-    ("height_px", _COUNT, "Height at full resolution"),
-    ("model_id", _TEXT, "The start of the model file's SHA-256"),
-    ("precision", _TEXT, "`int8`, `float16` or `float32`"),
-    ("path", _TEXT, "The slide's file"),
-    ("file_hash", _TEXT, "A hash of the file's size and of samples of its content"),
-    ("file_modified", _TEXT, "The file's modification time or ETag"),
+    *_SOURCE,
 )
 
 VESSELS = _schema(
@@ -55,4 +60,35 @@ VESSELS = _schema(
     ("geometry", pa.binary(), "The whole outline as a WKB polygon, in full-resolution pixels"),
 )
 
-TABLES = {"slides": SLIDES, "vessels": VESSELS}
+FLATMOUNTS = _schema(
+    ("image_id", _TEXT, "From the manifest, else the file's name, with the scene if it has several"),
+    ("status", _TEXT, "`ok` or `failed`"),
+    ("error", _TEXT, "The cause of a failure, and its remedy"),
+    ("instrument", _TEXT, "The microscope, as the file names it"),
+    ("channel", _TEXT, "The channel that was measured"),
+    ("retina_area_mm2", _REAL, "Area of the flat mount"),
+    ("retina_radius_um", _REAL, "From its center to the ends of its leaves"),
+    ("tip_count", _COUNT, "Tip cells, less those at the edges and in the periphery"),
+    ("tips_per_mm2", _REAL, "`tip_count` over the retina's area"),
+    ("avascular_area_mm2", _REAL, "Avascular area"),
+    ("avascular_fraction", _REAL, "That area over the retina's, 0 to 1"),
+    ("avascular_border_mm", _REAL, "Length of its smoothed border with vascular retina"),
+    ("tips_per_border_mm", _REAL, "`tip_count` over that length"),
+    ("tuft_area_mm2", _REAL, "Area of neovascular tufts"),
+    ("tuft_fraction", _REAL, "That area over the retina's, 0 to 1"),
+    ("avascular_source", _TEXT, "`outlines`, or the id of the model"),
+    ("tuft_source", _TEXT, "`outlines`, or the id of the model"),
+    ("scene", _COUNT, "The scene, in a file of several"),
+    *_SOURCE,
+)
+
+TIPS = _schema(
+    ("image_id", _TEXT, "The flat mount"),
+    ("tip_id", _COUNT, "From 1 in each image, top to bottom"),
+    ("x_px", _REAL, "In full-resolution pixels from the left"),
+    ("y_px", _REAL, "In full-resolution pixels from the top"),
+    ("confidence", _REAL, "The detector's score, 0 to 1"),
+    ("center_distance_um", _REAL, "Distance from the retina's center"),
+)
+
+TABLES = {"slides": SLIDES, "vessels": VESSELS, "flatmounts": FLATMOUNTS, "tips": TIPS}
