@@ -1,0 +1,1 @@
+"""Retina flat mounts: their outline, tip cells and avascular area."""
