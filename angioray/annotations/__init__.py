@@ -1,0 +1,1 @@
+"""Points and outlines that people drew in other tools."""
