@@ -1,7 +1,7 @@
 """What a file says about an image, short of its pixels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 RGB = ("red", "green", "blue")
@@ -25,7 +25,8 @@ class ImageInfo:
     """One image, or one scene of a file that holds several.
 
     `mpp` is the pixel's width in µm and `mpp_y` its height. `channels` and `dtype` are as stored.
-    `planes` counts focal planes, time points and pages.
+    `planes` counts focal planes, time points and pages, and `times` the time points alone.
+    `name` is that of a well or a named series, and `instrument` the microscope.
     """
 
     path: str
@@ -40,6 +41,20 @@ class ImageInfo:
     levels: tuple[Level, ...]
     scene: int = 0
     planes: int = 1
+    times: int = 1
+    name: str | None = None
+    instrument: str | None = None
+
+
+def channel_names(names: Iterable[str | None]) -> tuple[str, ...]:
+    """Return the names, with a number counted from 1 for a channel that has none."""
+    return tuple((name or "").strip() or f"channel {i}" for i, name in enumerate(names, 1))
+
+
+def instrument_name(*parts: object) -> str | None:
+    """Join what is known of maker, model and serial number, each once."""
+    words = (" ".join(str(part).split()) for part in parts if part)
+    return " ".join(dict.fromkeys(word for word in words if word)) or None
 
 
 def pyramid(sizes: Sequence[Size]) -> tuple[Level, ...]:

@@ -72,7 +72,7 @@ class Image:
         shrink = math.gcd(_shrink(ratio_x), _shrink(ratio_y), *self._tiles.size(level))
         mosaic = Mosaic(self._tiles, level, self.info.levels[level], shrink)
         out = pixels[inside.within(box)]
-        with _storage_errors(self.info.path):
+        with storage_errors(self.info.path):
             resample(mosaic.fill, out, inside, ratio_x / shrink, ratio_y / shrink)
         width_um, height_um = self.size_um
         unreadable = [
@@ -93,7 +93,7 @@ class Image:
 
 def describe(path: storage.PathLike) -> list[ImageInfo]:
     """Return each image or scene in a file, without its label, macro and thumbnail pictures."""
-    with _storage_errors(str(path)), ExitStack() as resources:
+    with storage_errors(str(path)), ExitStack() as resources:
         return [scene.info for scene in find_scenes(str(path), resources)]
 
 
@@ -102,21 +102,28 @@ def open_image(
 ) -> Image:
     """Open an image. `mpp` overrides the file's pixel size; `scene` picks one of several."""
     name = storage.name(str(path))
-    if mpp is not None and not 0 < mpp < math.inf:
-        raise InputError(f"{name} was given a pixel size of {mpp}. Give a positive number of µm.")
-    with _storage_errors(str(path)), ExitStack() as resources:
-        chosen = _choose(find_scenes(str(path), resources), scene, name)
-        tiles, info = chosen.load(), chosen.info
-        if mpp is not None:
-            info = replace(info, mpp=mpp, mpp_y=mpp, mpp_source="given")
-        elif info.mpp is None:
+    with storage_errors(str(path)), ExitStack() as resources:
+        chosen = choose_scene(find_scenes(str(path), resources), scene, name)
+        tiles = chosen.load()
+        return Image(with_pixel_size(chosen.info, mpp), chosen.info.mpp, tiles, resources.pop_all())
+
+
+def with_pixel_size(info: ImageInfo, mpp: float | None) -> ImageInfo:
+    """Return `info` with the pixel size `mpp`, or else with its own, which it must have."""
+    name = storage.name(info.path)
+    if mpp is None:
+        if info.mpp is None:
             raise NoPixelSizeError(
                 f"{name} has no pixel size. Pass --mpp, or add an mpp column to the manifest."
             )
-        return Image(info, chosen.info.mpp, tiles, resources.pop_all())
+        return info
+    if not 0 < mpp < math.inf:
+        raise InputError(f"{name} was given a pixel size of {mpp}. Give a positive number of µm.")
+    return replace(info, mpp=mpp, mpp_y=mpp, mpp_source="given")
 
 
-def _choose(scenes: list[Scene], index: int | None, name: str) -> Scene:
+def choose_scene(scenes: list[Scene], index: int | None, name: str) -> Scene:
+    """Return scene `index` of the file `name`, or its only one."""
     last = len(scenes) - 1
     if index is None and last:
         raise InputError(
@@ -140,7 +147,8 @@ def _denoised(value: float) -> float:
 
 
 @contextmanager
-def _storage_errors(path: str) -> Iterator[None]:
+def storage_errors(path: str) -> Iterator[None]:
+    """Turn a failure to fetch `path` into an InputError."""
     try:
         yield
     except FileNotFoundError as error:

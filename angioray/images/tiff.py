@@ -17,6 +17,7 @@ from angioray.images import backend, pixel_size, vendors
 from angioray.images.info import GRAY, RGB, ImageInfo, pyramid
 from angioray.images.pixel_size import PixelSize, micrometers
 from angioray.images.tiff_pixels import has_alpha, load_tiles
+from angioray.images.tiff_stack import read_stack
 from angioray.sources import storage
 
 # tifffile logs the damage that it steps over. Here that damage is found and raised.
@@ -133,10 +134,13 @@ def _scene(path: str, index: int, series: TiffPageSeries) -> backend.Scene:
         levels=pyramid([(page.imagewidth, page.imagelength) for page in pages]),
         scene=index,
         planes=math.prod(size for axis, size in series.sizes.items() if axis not in _IN_PLANE),
+        times=series.sizes.get("time", 1),
     )
     stored = first.bitspersample
     bits = int(ome.get("SignificantBits", stored)) if stored > 8 else stored
-    return backend.Scene(info, partial(load_tiles, info, pages, bits))
+    return backend.Scene(
+        info, partial(load_tiles, info, pages, bits), partial(read_stack, info, series)
+    )
 
 
 def _ome_pixels(series: TiffPageSeries) -> ElementTree.Element:

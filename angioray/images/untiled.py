@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator, Sequence
 from typing import IO
 
+import imagecodecs
 import numpy as np
 from PIL import JpegImagePlugin, PngImagePlugin
 
@@ -82,4 +83,11 @@ def scenes(path: str, file: IO[bytes]) -> list[backend.Scene]:
                 raise backend.truncated(path) from error
             raise backend.unreadable(path, error) from error
 
-    return [backend.Scene(info, load)]
+    def stack(channel: int) -> Iterator[np.ndarray]:
+        if kind == "png" and picture.mode != "1":  # Pillow would cut 16-bit color to 8 bits.
+            pixels = imagecodecs.png_decode(data)
+        else:
+            pixels = np.array(picture.convert("RGB" if info.channels == RGB else "L"))
+        yield pixels[..., 0] if info.channels == GRAY and pixels.ndim == 3 else pixels
+
+    return [backend.Scene(info, load, stack)]

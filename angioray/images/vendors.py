@@ -18,6 +18,7 @@ from angioray.images.info import RGB, ImageInfo, Size, pyramid
 from angioray.images.resampling import binned
 from angioray.sources import storage
 
+_BAND_ROWS = 1024
 _STORAGE_FAILURE = re.compile("I/O error|Input/output|Permission denied|Stale file|No such file")
 
 
@@ -129,4 +130,12 @@ def scene(path: str, tiles: OpenSlideTiles, index: int) -> backend.Scene:
         levels=pyramid(slide.level_dimensions),
         scene=index,
     )
-    return backend.Scene(info, lambda: tiles)
+
+    def stack(channel: int) -> Iterator[np.ndarray]:
+        pixels = np.empty((height, width, 3), np.uint8)
+        for top in range(0, height, _BAND_ROWS):
+            band = pixels[top : top + _BAND_ROWS]
+            band[:] = np.asarray(slide.read_region((0, top), 0, (width, len(band))))[..., :3]
+        yield pixels
+
+    return backend.Scene(info, lambda: tiles, stack)

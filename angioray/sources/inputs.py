@@ -25,6 +25,8 @@ class Input:
     regions: str | None = None
     patient_given: bool = field(default=False, compare=False)
     """Whether a manifest named the patient."""
+    scene: int | None = None
+    """One of several scenes in the file, counted from 0."""
 
 
 def list_inputs(specs: Sequence[PathLike], *, mpp: float | None = None) -> list[Input]:
@@ -113,7 +115,8 @@ def _files(spec: str, are_manifests: bool) -> list[str]:
 
 def _read_manifest(url: str, mpp: float | None) -> Iterator[Input]:
     folder = posixpath.dirname(url)
-    table = tables.read_table(url, "path", ["slide_id", "image_id", "patient_id", "mpp", "regions"])
+    optional = ["slide_id", "image_id", "patient_id", "mpp", "regions", "scene"]
+    table = tables.read_table(url, "path", optional)
     if not table:
         raise UsageError(f"{url} has no rows below its header. Add a row per image.")
     for row in table:
@@ -126,15 +129,32 @@ def _read_manifest(url: str, mpp: float | None) -> Iterator[Input]:
             row.text("slide_id", "image_id"),
             row.text("patient_id"),
             regions and names.resolve(regions, folder),
+            _scene(row),
         )
 
 
+def _scene(row: tables.Row) -> int | None:
+    scene = row.number("scene")
+    if scene is not None and not (scene >= 0 and scene.is_integer()):
+        raise UsageError(
+            f"{row.where}: {scene:g} is not a scene. Give the number that `angioray info` shows."
+        )
+    return None if scene is None else int(scene)
+
+
 def _input(
-    path: str, mpp: float | None, id: str = "", patient_id: str = "", regions: str | None = None
+    path: str,
+    mpp: float | None,
+    id: str = "",
+    patient_id: str = "",
+    regions: str | None = None,
+    scene: int | None = None,
 ) -> Input:
-    id = id or (storage.name(path) if folders.is_folder(path) else names.stem(path))
+    if not id:
+        id = storage.name(path) if folders.is_folder(path) else names.stem(path)
+        id += "" if scene is None else f"-scene{scene}"
     patient = patient_id or tcga.patient(id) or tcga.patient(storage.name(path)) or id
-    return Input(path, id, patient, mpp, regions, bool(patient_id))
+    return Input(path, id, patient, mpp, regions, bool(patient_id), scene)
 
 
 def _check_same(first: Input, second: Input) -> None:
@@ -143,7 +163,7 @@ def _check_same(first: Input, second: Input) -> None:
             f"{first.path} and {second.path} both have the id {first.id!r}. "
             "Rename one, or list them in a manifest with a different slide_id for each."
         )
-    for column in ("patient_id", "mpp", "regions"):
+    for column in ("patient_id", "mpp", "regions", "scene"):
         if (one := getattr(first, column)) != (other := getattr(second, column)):
             raise UsageError(
                 f"{first.path} is listed twice as {first.id!r}, with {column} {one!r} and "

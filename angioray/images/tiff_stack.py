@@ -1,0 +1,58 @@
+"""Read one channel of a TIFF series, a page at a time."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from tifffile import PHOTOMETRIC, TiffPageSeries
+
+from angioray.errors import InputError
+from angioray.images import backend
+from angioray.images.info import RGB, ImageInfo
+from angioray.images.tiff_pixels import has_alpha
+from angioray.sources import storage
+
+_COLORS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.PALETTE, PHOTOMETRIC.RGB)
+
+
+def read_stack(
+    info: ImageInfo, series: TiffPageSeries, channel: int, position: int = 0
+) -> Iterator[np.ndarray]:
+    """Yield the planes of a channel. Pages with no stated meaning count as focal planes.
+
+    A palette or an inverted lookup table is only how a channel is shown, and is not applied.
+    """
+    page, axes, shape = series.keyframe, series.axes, series.shape
+    if page.photometric not in _COLORS and not page.is_jfif and page.compression != 7:
+        raise backend.unreadable(info.path, f"its colors are {page.photometric!r}, not RGB")
+    if "M" in axes:
+        raise backend.unstitched(info.path)
+    samples = series.sizes.get("sample", 1) - has_alpha(page)
+    wanted = {"P": position, "C": 0}
+    if info.channels != RGB:
+        wanted["C"], wanted["S"] = divmod(channel, samples)
+    split = max(i for i in range(len(shape)) if math.prod(shape[i:]) == page.size)
+    inner = [axis for axis in axes[split:] if axis not in wanted]
+    order = [inner.index(axis) for axis in "YXS" if axis in inner]
+    for number, place in enumerate(np.ndindex(shape[:split])):
+        if all(wanted.get(axis, at) == at for axis, at in zip(axes, place, strict=False)):
+            pixels = _page(info, series, number).reshape(shape[split:])
+            pixels = pixels[tuple(wanted.get(axis, slice(None)) for axis in axes[split:])]
+            pixels = np.moveaxis(pixels, order, range(-len(order), 0))
+            yield from pixels.reshape(-1, *pixels.shape[-len(order) :])
+
+
+def _page(info: ImageInfo, series: TiffPageSeries, number: int) -> np.ndarray:
+    first = series.keyframe
+    if series.is_truncated and series.dataoffset is not None:
+        # Past 4 GB, ImageJ writes one page's header and then the pixels of all.
+        file = first.parent.filehandle
+        file.seek(series.dataoffset + number * first.nbytes)
+        return file.read_array(first.parent.byteorder + series.dtype.char, first.size)
+    page = series[number]
+    if page is None:
+        raise InputError(
+            f"{storage.name(info.path)} lacks some of its planes, which may be in other files. "
+            "Export the image as one file."
+        )
+    return page.asarray()
