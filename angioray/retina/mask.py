@@ -47,6 +47,7 @@ def find_retina(pixels: np.ndarray, mpp: float, mpp_y: float | None = None) -> R
         raise NoRetinaError("is too small to hold a retina. Check its pixel size.")
     gray = _fill_unscanned(gray)
 
+    # From here on, gray levels are shares of the image's range.
     low, high = np.percentile(cv2.medianBlur(gray, 5)[::2, ::2], [1, 99])
     if high <= low:
         raise NoRetinaError(NO_RETINA.format("it holds only specks"))
@@ -54,19 +55,21 @@ def find_retina(pixels: np.ndarray, mpp: float, mpp_y: float | None = None) -> R
     coarse = _resize(fine, _shape(height_um, width_um, grid_mpp))
     smooth = cv2.medianBlur(coarse, 3)
 
-    outside = _grow_background(smooth, _noise(coarse))
+    detail = np.abs(coarse - cv2.blur(coarse, (3, 3)))
+    noise = 1.5 * float(np.percentile(cv2.blur(detail, (9, 9)), 10))
+    outside = _grow_background(smooth, cv2.blur(detail, (5, 5)), noise)
     if outside.mean() < 0.02:
         raise NoRetinaError(NO_RETINA.format("no dark background lies around the tissue"))
     tissue = _tidy(~outside)
-    for _ in range(3):
+    for _ in range(3):  # Grow on by gray level, up to the tissue's edge and into narrow cuts.
         if not tissue.any():
             break
         threshold = _edge_level(smooth, tissue, outside)
         outside = _reaching(smooth < threshold, outside)
         tissue = _tidy(~outside)
-    if tissue.mean() < 0.02:
+    if not _stands_out(tissue, smooth, noise):
         raise NoRetinaError(NO_RETINA.format("nothing large stands out from the background"))
-    tissue = _close_center(tissue)
+    tissue = _fill(_close(_close_center(tissue, smooth, noise), 1.5))
 
     mask = _sharpen(tissue, fine, threshold)
     if mask.all() or fine[mask].mean() - np.median(fine[~mask]) < 0.08:
@@ -115,29 +118,35 @@ def _fill_unscanned(gray: np.ndarray) -> np.ndarray:
     return np.where(empty, _spread(gray, camera, 12), gray)
 
 
-def _noise(image: np.ndarray) -> float:
-    """The noise of the quieter parts of an image, as a standard deviation."""
-    detail = np.abs(image - cv2.blur(image, (3, 3)))
-    return 1.5 * float(np.percentile(cv2.blur(detail, (9, 9)), 10))
-
-
-def _grow_background(smooth: np.ndarray, noise: float) -> np.ndarray:
+def _grow_background(smooth: np.ndarray, texture: np.ndarray, noise: float) -> np.ndarray:
     """The smooth regions that reach the frame, less those that are the end of a leaf."""
-    step = cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, _kernel(1, cv2.MORPH_RECT))
-    flat = step < 0.007 + 2.5 * noise + 0.08 * np.maximum(smooth, 0)
+    step = _steps(smooth)
+    light = np.maximum(smooth, 0)
+    # Glow may be as steep as dim tissue, but it has no texture.
+    glow = (step < np.minimum(0.016 + 0.2 * light, 0.04) + 2 * noise) & (
+        texture < 0.002 + noise + 0.01 * light
+    )
+    flat = glow | (step < 0.006 + 2.5 * noise + 0.04 * light)
     labels, _ = ndimage.label(_morph(flat, cv2.MORPH_OPEN, 2))
     frame = np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])
     darkest = cv2.erode(cv2.blur(smooth, (3, 3)), _kernel(6, cv2.MORPH_RECT))
-    raised = smooth - darkest > 0.007 + 2 * noise + 0.3 * np.maximum(smooth, 0)
+    # A leaf that the frame crops steps down to the background at its sides.
+    raised = smooth - darkest > 0.012 + 2 * noise + 0.3 * light
+    shore = (labels > 0) & ~_morph(labels > 0, cv2.MORPH_ERODE, 1)
     outside = np.zeros(smooth.shape, bool)
-    for label in np.unique(frame[frame > 0]):
+    ceiling = np.full(smooth.shape, 0.3, np.float32)
+    shares = np.bincount(frame) / len(frame)
+    shares[0] = 0
+    # Longest first: a short stretch of frame must be about as dark as the background so far.
+    for label in np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]:
         region = labels == label
-        level = np.median(smooth[region])
-        if np.mean(frame == label) < 0.25:
-            shore = region & ~_morph(region, cv2.MORPH_ERODE, 1)
-            if level > 0.3 or raised[shore].mean() > 0.2:
-                continue
-        outside |= region
+        if shares[label] < 0.25 and raised[region & shore].sum() > 0.2 * (region & shore).sum():
+            continue
+        if shares[label] >= 0.05 and (shares[label] >= 0.25 or np.median(smooth[region]) < 0.3):
+            outside |= region
+            ceiling = 2 * _spread(light, outside, 3) + 0.012 + 2 * noise
+        elif np.median((smooth - ceiling)[region]) < 0:
+            outside |= region
     return outside
 
 
@@ -148,7 +157,7 @@ def _edge_level(smooth: np.ndarray, tissue: np.ndarray, outside: np.ndarray) -> 
     # A harmonic mean follows the dim tissue between the vessels.
     above = np.maximum(smooth - background, 0) + 0.03
     contrast = 1 / _spread(1 / above, tissue, 5) - 0.03
-    return background + np.maximum(0.4 * contrast, 0.006)
+    return background + np.maximum(0.3 * contrast, 0.008 + 0.12 * np.clip(background, 0, 0.25))
 
 
 def _spread(image: np.ndarray, known: np.ndarray, sigma_px: float) -> np.ndarray:
@@ -185,9 +194,50 @@ def _tidy(tissue: np.ndarray) -> np.ndarray:
     return keep[labels] | (tissue & _morph(keep[labels], cv2.MORPH_DILATE, 2))
 
 
-def _close_center(tissue: np.ndarray) -> np.ndarray:
-    """Take in a black avascular center that the background reached through a cut."""
-    return _fill(_morph(tissue, cv2.MORPH_CLOSE, 1))
+def _stands_out(tissue: np.ndarray, smooth: np.ndarray, noise: float) -> bool:
+    """Whether there is a large piece, with sharper edges than uneven light has."""
+    if not tissue.any() or np.bincount(ndimage.label(tissue)[0][tissue]).max() < 0.01 * tissue.size:
+        return False
+    return bool(np.percentile(_steps(smooth)[tissue], 99) > 0.07 + 2.5 * noise)
+
+
+def _steps(smooth: np.ndarray) -> np.ndarray:
+    return cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, _kernel(1, cv2.MORPH_RECT))
+
+
+def _close_center(tissue: np.ndarray, smooth: np.ndarray, noise: float) -> np.ndarray:
+    """Take back the dark avascular center, where the background got in through a cut."""
+    y, x = ndimage.center_of_mass(tissue)
+    rows, columns = np.indices(tissue.shape)
+    distance = np.hypot(columns - x, rows - y)
+    radius = np.percentile(distance[tissue], 95)
+    hull = _close(tissue, 0.25 * radius)
+    if hull.all():
+        return tissue
+    background = _spread(smooth, ~hull, 3)
+    dim = hull & (distance < 0.7 * radius) & (smooth > 1.3 * background + 0.008 + 2 * noise)
+    # The blur along the edge of a cut is dim too, but thin.
+    dim = _morph(dim & ~tissue, cv2.MORPH_OPEN, 1)
+    tissue = _fill(_reaching(tissue | dim | (hull & (distance < 0.2 * radius)), tissue))
+
+    # A black one shows only by its shape: unlike a cut, it widens inward.
+    for share in (0.02, 0.04, 0.07, 0.1):
+        closed = _close(tissue, share * radius)
+        pockets = _reaching(_fill(closed) & ~closed, distance < 0.4 * radius)
+        if pockets.any():
+            tissue = _fill(tissue | (_distance_to(pockets) <= share * radius + 1))
+    return tissue
+
+
+def _distance_to(mask: np.ndarray) -> np.ndarray:
+    return cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, 5)
+
+
+def _close(mask: np.ndarray, radius_px: float) -> np.ndarray:
+    """Close with a disk, however large, as if background lay beyond the frame."""
+    pad = int(radius_px) + 2
+    grown = _distance_to(np.pad(mask, pad)) <= radius_px
+    return mask | (_distance_to(~grown) > radius_px)[pad:-pad, pad:-pad]
 
 
 def _sharpen(tissue: np.ndarray, fine: np.ndarray, threshold: np.ndarray) -> np.ndarray:

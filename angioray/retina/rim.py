@@ -25,7 +25,9 @@ def find_rim(mask: np.ndarray, mpp: float) -> tuple[tuple[float, float], float]:
     # The bottom of a cut faces outward too, but lies within a disk of the mask's area.
     weights[distances < 0.9 * np.sqrt(mask.sum() / np.pi) - 1] = 0
     # Where the frame crops a leaf, its true end lies farther out.
-    weights[np.isin(rows, (0, mask.shape[0] - 1)) | np.isin(columns, (0, mask.shape[1] - 1))] *= 0.01
+    weights[np.isin(rows, (0, mask.shape[0] - 1)) | np.isin(columns, (0, mask.shape[1] - 1))] *= (
+        0.01
+    )
 
     # Smoothing merges the peaks of unequal leaves, between which the highest would jump.
     counts = np.bincount(distances.round().astype(int), weights)
