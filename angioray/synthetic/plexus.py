@@ -1,0 +1,150 @@
+"""A capillary network with no dead ends, except where it was cut."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import Delaunay
+
+from angioray.synthetic.leaves import Leaves, at, clouds
+from angioray.synthetic.strokes import Strokes, along, distance, joined, xy
+
+
+@dataclass(frozen=True)
+class Weave:
+    """The character of a plexus."""
+
+    mesh_um: float
+    width_um: float
+    stretch: float  # How much longer than wide a mesh is, along the radius.
+    pruning: float  # The share of capillaries that have regressed.
+
+
+@dataclass(frozen=True)
+class Plexus:
+    """Capillaries."""
+
+    strokes: Strokes
+    junctions: np.ndarray
+    cut_ends: np.ndarray
+
+
+def random_plexus(
+    rng: np.random.Generator,
+    leaves: Leaves,
+    weave: Weave,
+    vascular: np.ndarray,
+    *,
+    arteries: np.ndarray,
+    veins: np.ndarray,
+) -> Plexus:
+    """Return the capillaries that fill the `vascular` map, and meet the given large vessels."""
+    side = len(vascular)
+    nodes, edges = _net(rng, leaves, weave)
+    # Along a cut, the stained vessels stop at the edge or a little short of it.
+    intact = leaves.edge_um > (25 + 25 * clouds(rng, side, 500)).clip(10, 70)
+    edges = edges[at(vascular, nodes)[edges].all(axis=1) & at(intact, nodes)[edges].any(axis=1)]
+
+    middle, step = nodes[edges].mean(axis=1), np.diff(nodes[edges])[:, 0]
+    crosswise = np.sin(np.angle(step) - np.angle(middle - leaves.center)) ** 2
+    risk = weave.pruning * (0.3 + 1.4 * crosswise) * (1 + 0.5 * at(clouds(rng, side, 400), middle))
+    risk += 0.55 * (distance(middle, arteries) < 32)
+    edges = edges[rng.random(len(edges)) > risk]
+
+    severed = ~at(intact, nodes)
+    edges = _without_dead_ends(edges, severed)
+    edges = _fed(nodes, edges, severed, np.concatenate([arteries, veins]))
+    degree = np.bincount(edges.ravel(), minlength=len(nodes))
+    for _ in range(2):  # A corner with no branch would pass for a sprout.
+        nodes = _relaxed(nodes, edges, np.where(degree == 2, 0.45, 0.1) * ~severed)
+
+    edges = np.where(severed[edges[:, :1]], edges[:, ::-1], edges)
+    start, end = nodes[edges].T
+    for _ in range(8):
+        end = np.where(severed[edges[:, 1]] & ~at(intact, end), start + 0.75 * (end - start), end)
+    strokes = _capillaries(rng, weave, side, edges, start, end)
+    return Plexus(strokes, nodes[(degree > 1) & ~severed], end[severed[edges[:, 1]]])
+
+
+def _net(rng: np.random.Generator, leaves: Leaves, weave: Weave) -> tuple[np.ndarray, np.ndarray]:
+    """Return the nodes and (n, 2) edges of meshes that cover the retina."""
+    side, pitch = len(leaves.grid), 0.72 * weave.mesh_um
+    axis = np.arange(-1.1 * leaves.radius_um, 1.1 * leaves.radius_um, pitch)
+    seeds = (leaves.center + axis + 1j * axis[:, None]).ravel()
+    seeds += rng.uniform(-0.5, 0.5, (len(seeds), 2)) @ [pitch, 1j * pitch]
+    density = 0.52 * np.exp(0.35 * clouds(rng, side, 330) + 0.5 * np.exp(-leaves.rim_um / 250))
+    seeds = seeds[
+        (rng.random(len(seeds)) < at(density, seeds)) & (at(leaves.edge_um, seeds) > -150)
+    ]
+
+    # Meshes are made round in a distorted plane, so they come out stretched in this one.
+    flow = 55 * (clouds(rng, side, 450) + 1j * clouds(rng, side, 450))
+    moved = seeds - leaves.center + at(flow, seeds)
+    moved *= (np.abs(moved) / 1000 + 0.05) ** (1 / weave.stretch - 1)
+    triangles = Delaunay(xy(moved))
+    nodes = seeds[triangles.simplices].mean(axis=1)
+    edges = np.column_stack([np.arange(len(nodes)).repeat(3), triangles.neighbors.ravel()])
+    edges = edges[edges[:, 0] < edges[:, 1]]
+    edges = edges[np.abs(np.diff(nodes[edges])[:, 0]) < 2.6 * weave.mesh_um]
+    return _relaxed(nodes, edges, np.full(len(nodes), 0.4)), edges
+
+
+def _relaxed(nodes: np.ndarray, edges: np.ndarray, pull: np.ndarray) -> np.ndarray:
+    """Move each node by the share `pull` of the way to the mean of its neighbors."""
+    toward = np.zeros_like(nodes)
+    np.add.at(toward, edges, nodes[edges[:, ::-1]] - nodes[edges])
+    return nodes + pull * toward / np.bincount(edges.ravel(), minlength=len(nodes)).clip(1)
+
+
+def _without_dead_ends(edges: np.ndarray, severed: np.ndarray) -> np.ndarray:
+    while True:
+        loose = (np.bincount(edges.ravel(), minlength=len(severed)) == 1) & ~severed
+        if not loose.any():
+            return edges
+        edges = edges[~loose[edges].any(axis=1)]
+
+
+def _fed(
+    nodes: np.ndarray, edges: np.ndarray, severed: np.ndarray, trunks: np.ndarray
+) -> np.ndarray:
+    """Drop the islands that no large vessel reaches."""
+    whole = edges[~severed[edges].any(axis=1)]
+    links = coo_array((np.ones(len(whole)), tuple(whole.T)), shape=(len(nodes), len(nodes)))
+    _, island = connected_components(links, directed=False)
+    touching = np.unique(whole)
+    touching = touching[distance(nodes[touching], trunks) < 9]
+    fed = np.append(island[touching], np.bincount(island).argmax())
+    return edges[np.isin(island[edges], fed).any(axis=1)]
+
+
+def _capillaries(
+    rng: np.random.Generator,
+    weave: Weave,
+    side: int,
+    edges: np.ndarray,
+    start: np.ndarray,
+    end: np.ndarray,
+) -> Strokes:
+    """Return curved vessels that flare where they meet."""
+    count, out, step = len(edges), np.linspace(0, 1, 5), (end - start)[:, None]
+    bends = rng.normal(0, [0.09, 0.04], (count, 2)) @ np.sin(np.outer([1, 2], np.pi * out))
+    paths = start[:, None] + step * (out + 1j * bends)
+    vigor = rng.normal(0, 0.17, count) + 0.13 * at(clouds(rng, side, 160), start)
+    width = weave.width_um * np.exp(vigor)[:, None] * rng.uniform(0.85, 1.15, (count, 4))
+    level = np.exp(0.6 * vigor + rng.normal(0, 0.13, count))
+    level *= np.exp(0.14 * at(clouds(rng, side, 300), start))
+
+    # A web between each two vessels at a junction rounds the meshes.
+    lead = np.concatenate([paths[:, 1] - start, paths[:, -2] - end])
+    lead *= np.minimum(1.15 * weave.width_um / np.abs(lead).clip(0.1), 1.5)
+    node = edges.T.ravel()
+    order = np.argsort(node, kind="stable")
+    pairs = np.concatenate([np.column_stack([order[:-gap], order[gap:]]) for gap in (1, 2)])
+    pairs = pairs[node[pairs[:, 0]] == node[pairs[:, 1]]]
+    webs = along(
+        (np.concatenate([start, end]) + lead)[pairs],
+        0.8 * width[pairs % count, 0].min(axis=1, keepdims=True),
+        level[pairs % count].mean(axis=1, keepdims=True),
+    )
+    return joined([along(paths, width, level[:, None]), webs])
