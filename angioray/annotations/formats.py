@@ -1,12 +1,36 @@
-"""Choose the reader of an annotation file."""
+"""Open an annotation file, and choose its reader by its content."""
 
-from angioray.annotations import geojson
-from angioray.annotations.marks import Area, Mark, Other
-from angioray.sources import storage
+import tempfile
+from collections.abc import Iterator
+
+from angioray.annotations import geojson, imagej, limits, xml_formats
+from angioray.annotations.marks import Area, Dots, Mark, Other
+from angioray.errors import InputError
+from angioray.sources import names, storage
+
+_BLANK = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # byte order marks and white space
 
 
 def read_marks(url: str) -> list[Mark]:
-    return list(geojson.read(storage.read_bytes(url)))
+    """Return everything that is drawn in a file, in the file's order."""
+    marks, vertices = [], 0
+    try:
+        for mark in _marks(url):
+            marks.append(mark)
+            vertices += _vertices(mark)
+            limits.check(url, vertices, limits.MAX_VERTICES, "vertices")
+    except InputError:
+        raise
+    except FileNotFoundError as error:
+        raise InputError(f"{url} does not exist. Check the path.") from error
+    except OSError as error:
+        raise InputError(f"{url} cannot be read ({error}). Check the path and access.") from error
+    except Exception as error:  # Damaged files raise errors of a dozen unrelated types.
+        raise InputError(
+            f"{url} cannot be read as annotations ({error}). "
+            "Export it again from QuPath, Fiji, ZEN, ASAP or ImageScope."
+        ) from error
+    return marks
 
 
 def describe(marks: list[Mark]) -> str:
@@ -16,3 +40,43 @@ def describe(marks: list[Mark]) -> str:
         for m in marks
     }
     return " and ".join(sorted(kinds))
+
+
+def _marks(url: str) -> Iterator[Mark]:
+    filesystem, path = storage.locate(url)
+    size = filesystem.size(path) or 0
+    if names.has_suffix(url, ".czi"):
+        data = _czi_metadata(url)
+        limits.check(url, len(data), limits.MAX_BYTES, "bytes of metadata")
+        return xml_formats.read(data)
+    limits.check(url, size, limits.MAX_BYTES, "bytes")
+    data = storage.read_bytes(url)
+    if data.startswith(b"Iout"):
+        return imagej.read(data)
+    if data.startswith(b"PK"):
+        return imagej.read_set(url, data)
+    match data.lstrip(_BLANK)[:1]:
+        case b"<":
+            return xml_formats.read(data)
+        case b"{" | b"[":
+            return geojson.read(data)
+        case b"":
+            raise ValueError("it is empty")
+    raise ValueError("it is not GeoJSON, XML, an ImageJ ROI or a RoiSet")
+
+
+def _czi_metadata(url: str) -> bytes:
+    from pylibCZIrw import czi  # slow to import, and seldom needed
+
+    filesystem, path = storage.locate(url)
+    with tempfile.TemporaryDirectory() as folder:
+        if not storage.is_local(url):  # libCZI reads only from disk.
+            filesystem.get_file(path, path := storage.join(folder, "labels.czi"))
+        with czi.open_czi(path) as file:
+            return str(file.raw_metadata).encode()
+
+
+def _vertices(mark: Mark) -> int:
+    if isinstance(mark, Area):
+        return sum(len(ring) for rings in mark.polygons for ring in rings)
+    return len(mark.xy) if isinstance(mark, Dots) else 0

@@ -6,7 +6,7 @@ from typing import Any
 
 from angioray.annotations.marks import Area, Dots, Mark, Other, coordinates
 
-_DETECTIONS = ("detection", "cell", "tile", "pathdetection", "pathcell", "pathtile")
+_DETECTIONS = ("detection", "cell", "tile", "root")
 
 
 def read(data: bytes) -> Iterator[Mark]:
@@ -54,4 +54,4 @@ def _name(properties: dict[str, Any]) -> str:
 def _is_detection(feature: dict[str, Any], properties: dict[str, Any]) -> bool:
     # QuPath 0.2 gives the kind as the id, 0.3 as object_type, and later ones as objectType.
     kind = properties.get("objectType") or properties.get("object_type") or feature.get("id")
-    return str(kind).lower().removesuffix("object") in _DETECTIONS
+    return str(kind).lower().removeprefix("path").removesuffix("object") in _DETECTIONS

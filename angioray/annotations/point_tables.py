@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,14 +13,14 @@ from angioray.sources.tables import Row, Table, read_table
 _X = ("x", "x px", "x pixel", "x pixels", "centroid x", "centroid x px", "position x")
 _X_UM = tuple(f"{x} {unit}" for x in ("x", "centroid x") for unit in ("um", "µm", "microns"))
 _AXES = tuple(f"axis-{axis}" for axis in range(8))
-_CLASS = ("class", "classification", "class name", "label", "type", "counter")
-_MICRONS = ("um", "μm", "micron", "microns", "micrometer", "micrometers")  # µ casefolds to μ
+_CLASS = ("class", "classification", "class name", "counter", "type", "label")
+_MICRONS = ("um", "µm".casefold(), "micron", "microns", "micrometer", "micrometers")
 _PIXELS = ("", "px", "pixel", "pixels")
 
 
 def read(url: str, mpp: float | None) -> Iterator[Dots]:
     xs = (*_X, *_X_UM)
-    table = read_table(url, (*xs, "axis-1"), (*map(_y_of, xs), *_AXES, *_CLASS))
+    table = _prefer_pixels(read_table(url, (*xs, "axis-1"), (*map(_y_of, xs), *_AXES, *_CLASS)))
     if "shape-type" in table:
         raise InputError(f"{url} is a napari Shapes layer. Save a Points layer instead.")
     if x := next((x for x in xs if x in table), None):
@@ -29,12 +30,26 @@ def read(url: str, mpp: float | None) -> Iterator[Dots]:
         x, y, shift = _AXES[last], _AXES[last - 1], 0.5
     if y not in table:
         raise InputError(f"{url} has a column called {x} and none called {y}. Add it.")
+    if not len(table):
+        return
     pixel = np.array([_pixel(table, x, mpp), _pixel(table, y, mpp)])
     _check_one_image(table)
     column = next((column for column in _CLASS if column in table), "class")
     for row in table:
+        if (row.number("num points") or 1) > 1:
+            raise InputError(
+                f"{row.where} is the centroid of several points. Export them as GeoJSON."
+            )
         xy = np.array([[_number(row, x), _number(row, y)]])
         yield Dots(xy / pixel + shift, row.text(column))
+
+
+def _prefer_pixels(table: Table) -> Table:
+    """Hide X(µm) where there is an X too, as in Cell Counter's results."""
+    plain = {name.casefold() for name in table.header} & {"x", "y"}
+    doubles = re.compile(r"[xy]\s*[(\[].*", re.IGNORECASE)
+    header = ["" if doubles.fullmatch(n) and n[0].casefold() in plain else n for n in table.header]
+    return replace(table, header=header)
 
 
 def _y_of(x: str) -> str:
