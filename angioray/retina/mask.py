@@ -16,6 +16,7 @@ from angioray.errors import InputError
 MASK_MPP = 10.0
 GRID_MPP = 20.0  # The background is grown on this grid, and lengths in px refer to it.
 MIN_GRID_PX = 200  # A small field gets a finer grid.
+MIN_AREA_UM2 = 1e5
 NO_RETINA = "shows no retina: {}. Check --channel, and that it is a whole fluorescent flat mount."
 
 
@@ -53,12 +54,12 @@ def find_retina(pixels: np.ndarray, mpp: float, mpp_y: float | None = None) -> R
         raise NoRetinaError(NO_RETINA.format("it holds only specks"))
     fine = ((gray - low) / (high - low)).astype(np.float32)
     coarse = _resize(fine, _shape(height_um, width_um, grid_mpp))
-    smooth = cv2.medianBlur(coarse, 3)
-
     detail = np.abs(coarse - cv2.blur(coarse, (3, 3)))
     noise = 1.5 * float(np.percentile(cv2.blur(detail, (9, 9)), 10))
+    smooth = cv2.medianBlur(cv2.bilateralFilter(coarse, 5, 3 * noise + 1e-5, 2), 3)
+
     outside = _grow_background(smooth, cv2.blur(detail, (5, 5)), noise)
-    if outside.mean() < 0.02:
+    if outside.mean() < 0.03 or _frame(outside).mean() < 0.1:
         raise NoRetinaError(NO_RETINA.format("no dark background lies around the tissue"))
     tissue = _tidy(~outside)
     for _ in range(3):  # Grow on by gray level, up to the tissue's edge and into narrow cuts.
@@ -67,7 +68,7 @@ def find_retina(pixels: np.ndarray, mpp: float, mpp_y: float | None = None) -> R
         threshold = _edge_level(smooth, tissue, outside)
         outside = _reaching(smooth < threshold, outside)
         tissue = _tidy(~outside)
-    if not _stands_out(tissue, smooth, noise):
+    if tissue.sum() * grid_mpp**2 < MIN_AREA_UM2 or not _stands_out(tissue, smooth, noise):
         raise NoRetinaError(NO_RETINA.format("nothing large stands out from the background"))
     tissue = _fill(_close(_close_center(tissue, smooth, noise), 1.5))
 
@@ -108,7 +109,7 @@ def _fill_unscanned(gray: np.ndarray) -> np.ndarray:
         cv2.morphologyEx(edge.view(np.uint8), cv2.MORPH_OPEN, np.ones(shape, np.uint8))
         for shape in ((1, 21), (21, 1))
     ]
-    if np.count_nonzero(lines[0] | lines[1]) <= 0.8 * edge.sum():
+    if np.logical_or(*lines).sum() <= 0.8 * edge.sum():
         return gray
     empty = _morph(empty, cv2.MORPH_DILATE, 2, cv2.MORPH_RECT)
     beside = _morph(empty, cv2.MORPH_DILATE, 3, cv2.MORPH_RECT) & ~empty
@@ -122,16 +123,15 @@ def _grow_background(smooth: np.ndarray, texture: np.ndarray, noise: float) -> n
     """The smooth regions that reach the frame, less those that are the end of a leaf."""
     step = _steps(smooth)
     light = np.maximum(smooth, 0)
-    # Glow may be as steep as dim tissue, but it has no texture.
-    glow = (step < np.minimum(0.016 + 0.2 * light, 0.04) + 2 * noise) & (
-        texture < 0.002 + noise + 0.01 * light
-    )
-    flat = glow | (step < 0.006 + 2.5 * noise + 0.04 * light)
+    # Glow may be as steep as dim tissue, but it has no texture. Noise would hide the difference.
+    glow = step < np.minimum(0.016 + 0.2 * light, 0.04)
+    glow &= texture < 0.002 + min(noise, 0.001) + 0.01 * light
+    flat = glow | (step < 0.006 + 0.7 * noise + 0.04 * light)
     labels, _ = ndimage.label(_morph(flat, cv2.MORPH_OPEN, 2))
-    frame = np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])
+    frame = _frame(labels)
     darkest = cv2.erode(cv2.blur(smooth, (3, 3)), _kernel(6, cv2.MORPH_RECT))
     # A leaf that the frame crops steps down to the background at its sides.
-    raised = smooth - darkest > 0.012 + 2 * noise + 0.3 * light
+    raised = smooth - darkest > 0.012 + noise + 0.3 * light
     shore = (labels > 0) & ~_morph(labels > 0, cv2.MORPH_ERODE, 1)
     outside = np.zeros(smooth.shape, bool)
     ceiling = np.full(smooth.shape, 0.3, np.float32)
@@ -144,7 +144,7 @@ def _grow_background(smooth: np.ndarray, texture: np.ndarray, noise: float) -> n
             continue
         if shares[label] >= 0.05 and (shares[label] >= 0.25 or np.median(smooth[region]) < 0.3):
             outside |= region
-            ceiling = 2 * _spread(light, outside, 3) + 0.012 + 2 * noise
+            ceiling = 2 * _spread(light, outside, 3) + 0.012 + noise
         elif np.median((smooth - ceiling)[region]) < 0:
             outside |= region
     return outside
@@ -187,7 +187,7 @@ def _tidy(tissue: np.ndarray) -> np.ndarray:
     areas = np.bincount(labels.ravel())
     areas[0] = 0
     keep = areas >= 0.06 * areas.max()
-    frame = np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])
+    frame = _frame(labels)
     # What hugs the frame, such as the edge of a coverslip, is no leaf.
     keep &= np.bincount(frame, minlength=count + 1) < 1.2 * np.sqrt(areas)
     keep[areas.argmax()] = True
@@ -195,8 +195,10 @@ def _tidy(tissue: np.ndarray) -> np.ndarray:
 
 
 def _stands_out(tissue: np.ndarray, smooth: np.ndarray, noise: float) -> bool:
-    """Whether there is a large piece, with sharper edges than uneven light has."""
+    """Whether there is a large piece, above the noise, with sharper edges than uneven light."""
     if not tissue.any() or np.bincount(ndimage.label(tissue)[0][tissue]).max() < 0.01 * tissue.size:
+        return False
+    if tissue.all() or np.median(smooth[tissue]) < np.median(smooth[~tissue]) + 1.5 * noise:
         return False
     return bool(np.percentile(_steps(smooth)[tissue], 99) > 0.07 + 2.5 * noise)
 
@@ -215,7 +217,7 @@ def _close_center(tissue: np.ndarray, smooth: np.ndarray, noise: float) -> np.nd
     if hull.all():
         return tissue
     background = _spread(smooth, ~hull, 3)
-    dim = hull & (distance < 0.7 * radius) & (smooth > 1.3 * background + 0.008 + 2 * noise)
+    dim = hull & (distance < 0.7 * radius) & (smooth > 1.3 * background + 0.008 + noise)
     # The blur along the edge of a cut is dim too, but thin.
     dim = _morph(dim & ~tissue, cv2.MORPH_OPEN, 1)
     tissue = _fill(_reaching(tissue | dim | (hull & (distance < 0.2 * radius)), tissue))
@@ -246,6 +248,10 @@ def _sharpen(tissue: np.ndarray, fine: np.ndarray, threshold: np.ndarray) -> np.
     bright = cv2.medianBlur(fine, 3) > _resize(threshold, fine.shape)
     mask = (share > 0.7) | ((share > 0.3) & bright)
     return cv2.medianBlur(mask.view(np.uint8), 3) > 0
+
+
+def _frame(image: np.ndarray) -> np.ndarray:
+    return np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])
 
 
 def _fill(mask: np.ndarray) -> np.ndarray:

@@ -4,6 +4,8 @@ import pytest
 import tifffile
 
 from angioray.retina.mask import BlankError, NoRetinaError, find_retina
+from angioray.synthetic.flatmounts import random_flatmount, render_flatmount
+from angioray.synthetic.leaves import filled
 
 SIZE = 520  # px of 10 µm
 ROWS, COLUMNS = np.indices((SIZE, SIZE))
@@ -127,6 +129,13 @@ NOT_RETINAS = {
 def test_image_without_a_retina_is_refused(kind, mpp):
     with pytest.raises(NoRetinaError):
         find_retina(NOT_RETINAS[kind](), mpp)
+
+
+@pytest.mark.parametrize("developing", [False, True])
+def test_generated_retina_is_outlined(developing):
+    flatmount = random_flatmount(3, size_um=4000, developing=developing)
+    retina = find_retina(render_flatmount(flatmount, mpp=4), 4)
+    assert dice(retina.mask, filled(flatmount.retina, 400, 10) > 0) > 0.98
 
 
 def test_real_mount_on_painted_black_is_all_that_is_not_black(reference):
