@@ -1,9 +1,8 @@
 """Open an annotation file, and choose its reader by its content."""
 
-import tempfile
 from collections.abc import Iterator
 
-from angioray.annotations import geojson, imagej, limits, xml_formats
+from angioray.annotations import czi_layers, geojson, imagej, limits, xml_formats
 from angioray.annotations.marks import Area, Dots, Mark, Other
 from angioray.errors import InputError
 from angioray.sources import names, storage
@@ -46,9 +45,7 @@ def _marks(url: str) -> Iterator[Mark]:
     filesystem, path = storage.locate(url)
     size = filesystem.size(path) or 0
     if names.has_suffix(url, ".czi"):
-        data = _czi_metadata(url)
-        limits.check(url, len(data), limits.MAX_BYTES, "bytes of metadata")
-        return xml_formats.read(data)
+        return czi_layers.read(url)
     limits.check(url, size, limits.MAX_BYTES, "bytes")
     data = storage.read_bytes(url)
     if data.startswith(b"Iout"):
@@ -63,17 +60,6 @@ def _marks(url: str) -> Iterator[Mark]:
         case b"":
             raise ValueError("it is empty")
     raise ValueError("it is not GeoJSON, XML, an ImageJ ROI or a RoiSet")
-
-
-def _czi_metadata(url: str) -> bytes:
-    from pylibCZIrw import czi  # slow to import, and seldom needed
-
-    filesystem, path = storage.locate(url)
-    with tempfile.TemporaryDirectory() as folder:
-        if not storage.is_local(url):  # libCZI reads only from disk.
-            filesystem.get_file(path, path := storage.join(folder, "labels.czi"))
-        with czi.open_czi(path) as file:
-            return str(file.raw_metadata).encode()
 
 
 def _vertices(mark: Mark) -> int:

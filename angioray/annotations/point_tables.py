@@ -10,8 +10,8 @@ from angioray.annotations.marks import Dots
 from angioray.errors import InputError
 from angioray.sources.tables import Row, Table, read_table
 
-_X = ("x", "x px", "x pixel", "x pixels", "centroid x", "centroid x px", "position x")
-_X_UM = tuple(f"{x} {unit}" for x in ("x", "centroid x") for unit in ("um", "µm", "microns"))
+_X = ("x", "x_px", "centroid x", "centroid x px")
+_X_UM = ("x_um", "x_µm", "centroid x um", "centroid x µm")
 _AXES = tuple(f"axis-{axis}" for axis in range(8))
 _CLASS = ("class", "classification", "class name", "counter", "type", "label")
 _MICRONS = ("um", "µm".casefold(), "micron", "microns", "micrometer", "micrometers")
@@ -53,12 +53,12 @@ def _prefer_pixels(table: Table) -> Table:
 
 
 def _y_of(x: str) -> str:
-    return re.sub(r"\bx\b", "y", x)
+    return x.replace("x", "y", 1)
 
 
 def _number(row: Row, column: str) -> float:
     if (value := row.number(column)) is None:
-        raise InputError(f"{row.where}: {column} is empty. Fill it in, or remove the row.")
+        raise InputError(f"{row.where}: {column} has no value. Fill it in, or remove the row.")
     return value
 
 

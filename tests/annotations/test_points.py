@@ -5,6 +5,7 @@ import fsspec
 import numpy as np
 import openpyxl
 import pytest
+from pylibCZIrw import czi
 from roifile import ROI_TYPE, ImagejRoi
 
 from angioray.annotations.points import read_points
@@ -67,17 +68,26 @@ def test_zen_markers_events_and_crosses(read):
     assert points.classes == ("", "tip", "tip", "")
 
 
-def test_layers_inside_a_czi_on_disk_or_remote(tmp_path):
-    czi = pytest.importorskip("pylibCZIrw.czi")
-    path = tmp_path / "a.czi"
+def marked_czi(path, scenes=1):
     layers = f"<Layers><Layer>{ZEN_ELEMENTS}</Layer></Layers>".encode()
     room = "x" * len(layers)  # The writer has no layers, so they replace a name as long.
     with czi.create_czi(str(path)) as file:
-        file.write(np.zeros((16, 16, 1), np.uint8), location=(5000, -300))
+        for scene in range(scenes):
+            file.write(np.zeros((16, 16, 1), np.uint8), (5000 + 99 * scene, -300), scene=scene)
         file.write_metadata(document_name=room)
     data = path.read_bytes()
     start, end = data.index(b"<Metadata>") + len(b"<Metadata>"), data.index(b"</Metadata>")
     path.write_bytes(data[:start] + layers.ljust(end - start) + data[end:])
+    return path
+
+
+def test_markers_over_several_scenes_are_refused(tmp_path):
+    with pytest.raises(InputError, match=r"a\.czi has 2 scenes"):
+        read_points(marked_czi(tmp_path / "a.czi", scenes=2))
+
+
+def test_layers_inside_a_czi_on_disk_or_remote(tmp_path):
+    path = marked_czi(tmp_path / "a.czi")
     assert read_points(path, size=(16, 16)).xy.tolist() == ZEN_POINTS
     memory = fsspec.filesystem("memory")
     memory.pipe_file("/labels/a.czi", path.read_bytes())
@@ -167,7 +177,7 @@ def test_empty_label_file_is_zero_points(read, name, text):
     ("name", "text", "message"),
     [
         ("a.csv", "x,y\n100,50\n30,51\n-1,0\n", r"point 2, at x = 30, y = 51.*100 × 50"),
-        ("a.csv", "x,y\n1,\n", "line 2: y is empty"),
+        ("a.csv", "x,y\n1,\n", "line 2: y has no value"),
         ("a.csv", "x,z\n1,2\n", "none called y"),
         ("a.csv", "x (mm),y (mm)\n1,2\n", "in mm"),
         ("a.csv", "Image,x,y\nA,1,2\nB,1,2\n", "2 images"),

@@ -1,0 +1,29 @@
+"""The marks that ZEN stores inside a CZI."""
+
+import posixpath
+from collections.abc import Iterator
+from contextlib import ExitStack
+
+from angioray.annotations import limits, xml_formats
+from angioray.annotations.marks import Dots, Mark
+from angioray.errors import InputError
+from angioray.images import vendors
+from angioray.sources import storage
+
+
+def read(url: str) -> Iterator[Mark]:
+    from pylibCZIrw.czi import open_czi  # slow to import, and seldom needed
+
+    name = storage.name(url)
+    with ExitStack() as resources:
+        folder = vendors.local_folder(posixpath.dirname(url), lambda n: n == name, resources)
+        file = resources.enter_context(open_czi(str(folder / name)))
+        data, scenes = file.raw_metadata.encode(), len(file.scenes_bounding_rectangle)
+    limits.check(url, len(data), limits.MAX_BYTES, "bytes of metadata")
+    for mark in xml_formats.read(data):
+        if scenes > 1 and isinstance(mark, Dots):
+            raise InputError(
+                f"{url} has {scenes} scenes, and its markers do not say which they are on. "
+                "Split the scenes in ZEN, and save each with its markers."
+            )
+        yield mark
