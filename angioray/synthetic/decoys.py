@@ -20,18 +20,18 @@ def tufts(rng: np.random.Generator, leaves: Leaves, roots: np.ndarray) -> tuple[
     count = len(roots)
     if not count:
         return joined([]), shapely.Polygon()
-    size = rng.lognormal(np.log(27), 0.33, count).clip(16, 62)
+    size = rng.lognormal(np.log(24), 0.35, count).clip(15, 60)
     headings = np.angle(roots - leaves.center) + rng.normal(0, 0.7, count)
-    lengths = size * rng.choice([0.6, 1.2, 2.5, 5], count)
+    lengths = size * rng.choice([0.5, 1, 1.5, 2.5, 4], count)
     paths = wander(rng, roots, headings, lengths, steps=6, bend=0.6)
-    level = rng.uniform(1.2, 2.3, (count, 1))
-    body = along(paths, size[:, None] * rng.uniform(0.5, 1.15, (count, 6)), level)
+    level = rng.uniform(0.95, 1.7, (count, 1)) * rng.uniform(0.8, 1.15, (count, 6))
+    body = along(paths, size[:, None] * rng.uniform(0.35, 1.15, (count, 6)), level)
     owner = np.arange(6 * count).repeat(4)
-    offset = np.exp(2j * np.pi * rng.random(len(owner))) * rng.uniform(0.1, 0.45, len(owner))
+    offset = np.exp(2j * np.pi * rng.random(len(owner))) * rng.uniform(0.1, 0.55, len(owner))
     knobs = dots(
         body.end[owner] + offset * body.width_um[owner],
-        rng.uniform(6, 13, len(owner)),
-        body.level[owner] * rng.uniform(0.9, 1.4, len(owner)),
+        rng.uniform(4, 11, len(owner)),
+        body.level[owner] * rng.uniform(0.8, 1.5, len(owner)),
     )
     lines = shapely.linestrings(xy(np.column_stack([body.start, body.end])))
     shape = shapely.union_all(shapely.buffer(lines, body.width_um / 2 + 2, quad_segs=3))
@@ -44,12 +44,12 @@ def optic_disc(rng: np.random.Generator, leaves: Leaves) -> Strokes:
     roots = leaves.center + rng.uniform(25, 70, 70) * scale * np.exp(2j * np.pi * rng.random(70))
     headings = np.angle(roots - leaves.center) + rng.normal(0, 1, 70)
     tangle = wander(rng, roots, headings, rng.uniform(20, 70, 70) * scale, steps=4, bend=0.5)
-    parts = [along(tangle, rng.uniform(9, 22, (70, 1)), rng.uniform(0.8, 2, (70, 4)))]
+    parts = [along(tangle, rng.uniform(9, 22, (70, 1)), rng.uniform(0.6, 1.5, (70, 4)))]
     count, out = int(rng.choice([0, 0, 3, 6])), np.linspace(1, 0.25, 13)
     lengths = rng.uniform(120, 330, count) * scale
     for axis in wander(rng, roots[:count], headings[:count], lengths, steps=12, bend=0.15):
-        spread = rng.normal(0, 17 * scale, (14, 2)) @ [1, 1j]
-        parts.append(along(axis + np.outer(spread, out**1.5), 13, rng.uniform(1, 2.1, (14, 12))))
+        spread = rng.normal(0, 24 * scale, (14, 2)) @ [1, 1j]
+        parts.append(along(axis + np.outer(spread, out**1.5), 11, rng.uniform(0.8, 1.7, (14, 12))))
     return joined(parts)
 
 
@@ -95,3 +95,14 @@ def specks(rng: np.random.Generator, leaves: Leaves) -> Strokes:
             dots(dust, rng.lognormal(2, 0.5, len(dust)), rng.uniform(0.3, 2.5, len(dust))),
         ]
     )
+
+
+def curled_rim(rng: np.random.Generator, leaves: Leaves) -> Strokes:
+    """Return the streaks of light where a leaf's end has curled over, and is seen edge on."""
+    side = len(leaves.grid)
+    band = np.exp(-(((leaves.rim_um - 130) / 70) ** 2)) * (0.4 + clouds(rng, side, 1100)).clip(0)
+    roots = sown(rng, leaves, band * rng.uniform(0, 1500))
+    count, headings = len(roots), np.angle(roots - leaves.center) + np.pi / 2
+    headings += rng.choice([0, np.pi], count)
+    paths = wander(rng, roots, headings, rng.uniform(60, 200, count), steps=5, bend=0.12)
+    return along(paths, rng.uniform(8, 22, (count, 1)), rng.uniform(0.2, 0.9, (count, 1)))

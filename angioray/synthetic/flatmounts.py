@@ -27,7 +27,7 @@ def render_flatmount(
 ) -> np.ndarray:
     """Return an (h, w) uint16 image.
 
-    At a `brightness` of 1 a capillary has about 12,000 counts. None picks one from 0.09 to 3.5.
+    At a `brightness` of 1 a capillary has about 8,000 counts. None picks one from 0.09 to 2.8.
     """
     return photograph(flatmount.staining, flatmount.retina, flatmount.size_um, mpp, brightness)
 

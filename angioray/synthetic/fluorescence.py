@@ -11,7 +11,7 @@ from angioray.synthetic.strokes import WHITE, Strokes, draw
 
 _COARSEST_MPP = 2.5  # Coarser images are drawn at this scale, then reduced.
 _HAZE_MPP = 5.0
-_CAPILLARY_COUNTS = 12_000
+_CAPILLARY_COUNTS = 8000
 _ROWS = 128
 
 
@@ -28,21 +28,23 @@ class Staining:
 def photograph(
     staining: Staining, tissue: Geometry, size_um: float, mpp: float, brightness: float | None
 ) -> np.ndarray:
-    """Return a square uint16 image. At a `brightness` of 1, a capillary has about 12,000 counts."""
+    """Return a square uint16 image. At a `brightness` of 1, a capillary has about 8,000 counts."""
     rng = np.random.default_rng(staining.seed)
-    exposure = 2 ** rng.uniform(-3.5, 1.8)
+    exposure = 2 ** rng.uniform(-3.5, 1.5)
     counts = _CAPILLARY_COUNTS * (exposure if brightness is None else brightness)
     photons = 2 ** rng.uniform(5.5, 10) * (mpp / 1.25) ** 2  # From a pixel of a capillary.
     read_noise = rng.uniform(3, 12) ** 2 + (rng.uniform(0.002, 0.012) * counts) ** 2
     offset = rng.uniform(0, 1) ** 2 * 0.06 * counts + 100
     # Those who set the exposure often let the brightest vessels clip.
-    ceiling = min(offset + counts * 2 ** rng.uniform(0, 2), 65535)
-    blur_um, mottle = rng.uniform(0.8, 3.0), rng.uniform(0.05, 0.2)
+    ceiling = min(
+        offset + counts * (1.3 + 2 * staining.background) * 2 ** rng.uniform(0.1, 1.4), 65535
+    )
+    blur_um, mottle = rng.uniform(0.7, 2.6), rng.uniform(0.07, 0.24)
 
     gain, glow = _light(rng, staining, tissue, size_um)
     grain = 1 + mottle * rng.standard_normal((round(size_um / _HAZE_MPP),) * 2, np.float32)
     gain = _resized(gain, len(grain)) * grain * (counts / WHITE)
-    glow *= (0.7 + 0.3 * grain) * counts
+    glow *= (0.65 + 0.35 * grain) * counts
 
     side = round(size_um / mpp)
     drawn_mpp = mpp / np.ceil(mpp / _COARSEST_MPP)
@@ -81,7 +83,7 @@ def _light(
     vessels = draw(staining.sharp, fine, _HAZE_MPP).astype(np.float32) / WHITE
     deep = draw(staining.deep, fine, _HAZE_MPP).astype(np.float32) / WHITE
     scatter = cv2.GaussianBlur(_resized(vessels, side), (0, 0), rng.uniform(25, 60) / MAP_MPP)
-    haze = min(0.1 + 2 * staining.background, 0.7) * rng.uniform(0.4, 1.1)
+    haze = min(0.1 + 2 * staining.background, 0.7) * rng.uniform(0.4, 1.2)
     glow = _resized((own + haze * scatter).astype(np.float32), fine)
     glow += cv2.GaussianBlur(deep, (0, 0), rng.uniform(4, 9) / _HAZE_MPP)
     glow *= cv2.blur(filled(tissue, fine, _HAZE_MPP).astype(np.float32), (3, 3))

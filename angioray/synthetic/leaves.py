@@ -104,7 +104,8 @@ def random_leaves(rng: np.random.Generator, size_um: float) -> Leaves:
     axis = (np.arange(side) + 0.5) * MAP_MPP
     rim = np.concatenate(rims)
     rim_line = filled(shapely.MultiLineString([xy(r) for r in rims]).buffer(4), side, MAP_MPP)
-    edge = depth(filled(outline, side, MAP_MPP))
+    # Shrinking widens the end of each cut, which would otherwise fall between pixels.
+    edge = depth(filled(outline.buffer(-MAP_MPP), side, MAP_MPP))
     return Leaves(
         outline, center, radius, cuts, rim, axis + 1j * axis[:, None], edge, -depth(rim_line)
     )

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from scipy.spatial import Delaunay
+from scipy.spatial import Delaunay, KDTree
 
-from angioray.synthetic.leaves import Leaves, at, clouds
+from angioray.synthetic.leaves import Leaves, at, clouds, depth
 from angioray.synthetic.strokes import Strokes, along, distance, joined, xy
 
 
@@ -41,7 +41,12 @@ def random_plexus(
 ) -> Plexus:
     """Return the capillaries that fill the `vascular` map, and meet the given large vessels."""
     side = len(vascular)
-    nodes, edges = _net(rng, leaves, weave)
+    front = np.exp(-depth(vascular | (leaves.rim_um < 300)).clip(0) / 130)
+    nodes, edges = _net(rng, leaves, weave, front)
+    trunks = np.concatenate([arteries, veins])
+    gap, nearest = KDTree(xy(trunks)).query(xy(nodes), distance_upper_bound=13)
+    fed = np.isfinite(gap)
+    nodes[fed] = trunks[nearest[fed]]
     # Along a cut, the stained vessels stop at the edge or a little short of it.
     intact = leaves.edge_um > (25 + 25 * clouds(rng, side, 500)).clip(10, 70)
     edges = edges[at(vascular, nodes)[edges].all(axis=1) & at(intact, nodes)[edges].any(axis=1)]
@@ -49,15 +54,14 @@ def random_plexus(
     middle, step = nodes[edges].mean(axis=1), np.diff(nodes[edges])[:, 0]
     crosswise = np.sin(np.angle(step) - np.angle(middle - leaves.center)) ** 2
     risk = weave.pruning * (0.3 + 1.4 * crosswise) * (1 + 0.5 * at(clouds(rng, side, 400), middle))
-    risk += 0.55 * (distance(middle, arteries) < 32)
+    risk += 0.3 * (distance(middle, arteries) < 22)
     edges = edges[rng.random(len(edges)) > risk]
 
     severed = ~at(intact, nodes)
-    edges = _without_dead_ends(edges, severed)
-    edges = _fed(nodes, edges, severed, np.concatenate([arteries, veins]))
+    edges = _without_dead_ends(_without_islands(edges, severed, fed), severed | fed)
     degree = np.bincount(edges.ravel(), minlength=len(nodes))
     for _ in range(2):  # A corner with no branch would pass for a sprout.
-        nodes = _relaxed(nodes, edges, np.where(degree == 2, 0.45, 0.1) * ~severed)
+        nodes = _relaxed(nodes, edges, np.where(degree == 2, 0.35, 0.1) * ~(severed | fed))
 
     edges = np.where(severed[edges[:, :1]], edges[:, ::-1], edges)
     start, end = nodes[edges].T
@@ -67,19 +71,22 @@ def random_plexus(
     return Plexus(strokes, nodes[(degree > 1) & ~severed], end[severed[edges[:, 1]]])
 
 
-def _net(rng: np.random.Generator, leaves: Leaves, weave: Weave) -> tuple[np.ndarray, np.ndarray]:
-    """Return the nodes and (n, 2) edges of meshes that cover the retina."""
+def _net(
+    rng: np.random.Generator, leaves: Leaves, weave: Weave, front: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the nodes and (n, 2) edges of meshes that cover the retina, widest at the `front`."""
     side, pitch = len(leaves.grid), 0.72 * weave.mesh_um
     axis = np.arange(-1.1 * leaves.radius_um, 1.1 * leaves.radius_um, pitch)
     seeds = (leaves.center + axis + 1j * axis[:, None]).ravel()
     seeds += rng.uniform(-0.5, 0.5, (len(seeds), 2)) @ [pitch, 1j * pitch]
     density = 0.52 * np.exp(0.35 * clouds(rng, side, 330) + 0.5 * np.exp(-leaves.rim_um / 250))
+    density *= 1 - rng.uniform(0.1, 0.55) * front
     seeds = seeds[
         (rng.random(len(seeds)) < at(density, seeds)) & (at(leaves.edge_um, seeds) > -150)
     ]
 
     # Meshes are made round in a distorted plane, so they come out stretched in this one.
-    flow = 55 * (clouds(rng, side, 450) + 1j * clouds(rng, side, 450))
+    flow = 42 * (clouds(rng, side, 450) + 1j * clouds(rng, side, 450))
     moved = seeds - leaves.center + at(flow, seeds)
     moved *= (np.abs(moved) / 1000 + 0.05) ** (1 / weave.stretch - 1)
     triangles = Delaunay(xy(moved))
@@ -97,25 +104,20 @@ def _relaxed(nodes: np.ndarray, edges: np.ndarray, pull: np.ndarray) -> np.ndarr
     return nodes + pull * toward / np.bincount(edges.ravel(), minlength=len(nodes)).clip(1)
 
 
-def _without_dead_ends(edges: np.ndarray, severed: np.ndarray) -> np.ndarray:
+def _without_dead_ends(edges: np.ndarray, held: np.ndarray) -> np.ndarray:
     while True:
-        loose = (np.bincount(edges.ravel(), minlength=len(severed)) == 1) & ~severed
+        loose = (np.bincount(edges.ravel(), minlength=len(held)) == 1) & ~held
         if not loose.any():
             return edges
         edges = edges[~loose[edges].any(axis=1)]
 
 
-def _fed(
-    nodes: np.ndarray, edges: np.ndarray, severed: np.ndarray, trunks: np.ndarray
-) -> np.ndarray:
-    """Drop the islands that no large vessel reaches."""
+def _without_islands(edges: np.ndarray, severed: np.ndarray, fed: np.ndarray) -> np.ndarray:
+    """Keep the edges that lead to a node which a large vessel feeds."""
     whole = edges[~severed[edges].any(axis=1)]
-    links = coo_array((np.ones(len(whole)), tuple(whole.T)), shape=(len(nodes), len(nodes)))
+    links = coo_array((np.ones(len(whole)), tuple(whole.T)), shape=(len(fed), len(fed)))
     _, island = connected_components(links, directed=False)
-    touching = np.unique(whole)
-    touching = touching[distance(nodes[touching], trunks) < 9]
-    fed = np.append(island[touching], np.bincount(island).argmax())
-    return edges[np.isin(island[edges], fed).any(axis=1)]
+    return edges[np.isin(island[edges], island[fed & ~severed]).any(axis=1)]
 
 
 def _capillaries(
@@ -128,16 +130,17 @@ def _capillaries(
 ) -> Strokes:
     """Return curved vessels that flare where they meet."""
     count, out, step = len(edges), np.linspace(0, 1, 5), (end - start)[:, None]
-    bends = rng.normal(0, [0.09, 0.04], (count, 2)) @ np.sin(np.outer([1, 2], np.pi * out))
+    bends = rng.normal(0, [0.12, 0.06], (count, 2)) @ np.sin(np.outer([1, 2], np.pi * out))
     paths = start[:, None] + step * (out + 1j * bends)
-    vigor = rng.normal(0, 0.17, count) + 0.13 * at(clouds(rng, side, 160), start)
-    width = weave.width_um * np.exp(vigor)[:, None] * rng.uniform(0.85, 1.15, (count, 4))
+    vigor = rng.normal(0, rng.uniform(0.15, 0.28), count)
+    vigor += 0.15 * at(clouds(rng, side, 110), start)
+    width = weave.width_um * np.exp(vigor)[:, None] * rng.uniform(0.8, 1.2, (count, 4))
     level = np.exp(0.6 * vigor + rng.normal(0, 0.13, count))
     level *= np.exp(0.14 * at(clouds(rng, side, 300), start))
 
     # A web between each two vessels at a junction rounds the meshes.
     lead = np.concatenate([paths[:, 1] - start, paths[:, -2] - end])
-    lead *= np.minimum(1.15 * weave.width_um / np.abs(lead).clip(0.1), 1.5)
+    lead *= np.minimum(rng.uniform(0.9, 1.5) * weave.width_um / np.abs(lead).clip(0.1), 1.5)
     node = edges.T.ravel()
     order = np.argsort(node, kind="stable")
     pairs = np.concatenate([np.column_stack([order[:-gap], order[gap:]]) for gap in (1, 2)])
@@ -147,4 +150,4 @@ def _capillaries(
         0.8 * width[pairs % count, 0].min(axis=1, keepdims=True),
         level[pairs % count].mean(axis=1, keepdims=True),
     )
-    return joined([along(paths, width, level[:, None]), webs])
+    return joined([along(paths, width, level[:, None] * rng.lognormal(0, 0.12, width.shape)), webs])

@@ -68,14 +68,15 @@ def random_flatmount(
     trunks = random_trunks(rng, leaves, developing)
     veins = np.concatenate([t.path for t in trunks if t.vein and t.width_um > 13])
     bare_um = depth(avascular_map(rng, leaves, veins, fraction, developing))
-    fringe_um = leaves.rim_um - (rng.uniform(60, 130) + 60 * clouds(rng, side, 700)).clip(-60, 170)
+    fringe_um = leaves.rim_um - (rng.uniform(20, 100) + 50 * clouds(rng, side, 700)).clip(-60, 140)
     # The last loops lie a little short of where capillaries are allowed, hence the margin.
     vascular = (bare_um < 18) & (fringe_um > 0)
     trunks = trimmed(trunks, leaves, (bare_um < -60) & (fringe_um > 50), developing)
     arteries, veins = points_of(trunks, vein=False), points_of(trunks, vein=True)
     weave = _weave(rng, developing)
     plexus = random_plexus(rng, leaves, weave, vascular, arteries=arteries, veins=veins)
-    large, cut_trunks = trunk_strokes(rng, trunks, leaves, plexus.junctions)
+    stain = rng.uniform(0.9, 1.7) if developing else rng.uniform(0.45, 1.2)
+    large, cut_trunks = trunk_strokes(rng, trunks, leaves, plexus.junctions, stain)
     disc = decoys.optic_disc(rng, leaves)
 
     junctions = plexus.junctions
@@ -87,7 +88,7 @@ def random_flatmount(
     obstacles = joined([plexus.strokes, large, disc, knots]).samples()
     allowed = (bare_um > 15) & (leaves.edge_um > _TIP_FROM_EDGE_UM)
     allowed &= developing | (leaves.rim_um > _TIP_FROM_RIM_UM)
-    roots = np.concatenate([junctions, junctions, veins, arteries[::4]])
+    roots = np.concatenate([junctions, junctions, knots.start[::10], veins[::2], arteries[::10]])
     roots = roots[(at(bare_um, roots) > -45) & (at(leaves.edge_um, roots) > 60)]
     paths = sprout_paths(
         rng,
@@ -119,6 +120,7 @@ def random_flatmount(
     cells, sunken = _microglia(rng, leaves, bare_um, paths[:, -1], developing)
     deep = [sunken]
     if not developing:
+        deep.append(decoys.curled_rim(rng, leaves))
         deep.append(_deep_plexus(rng, leaves, (bare_um < -120) & (fringe_um > 0), veins))
     return FlatMount(
         size_um=size_um,
@@ -132,7 +134,7 @@ def random_flatmount(
         staining=Staining(
             sharp=joined([*sharp, cells, decoys.specks(rng, leaves)]),
             deep=joined(deep),
-            background=rng.uniform(0.03, 0.14) if developing else rng.uniform(0.08, 0.5),
+            background=rng.uniform(0.03, 0.14) if developing else rng.uniform(0.08, 0.55),
             seed=int(rng.integers(2**63)),
         ),
     )
@@ -140,8 +142,8 @@ def random_flatmount(
 
 def _weave(rng: np.random.Generator, developing: bool) -> Weave:
     if developing:
-        return Weave(*rng.uniform([33, 6.5, 1.1, 0.02], [48, 10.5, 1.6, 0.08]).tolist())
-    return Weave(*rng.uniform([34, 5.5, 1.2, 0.06], [52, 9.5, 2.1, 0.2]).tolist())
+        return Weave(*rng.uniform([31, 6, 1.1, 0.02], [46, 9.5, 1.6, 0.08]).tolist())
+    return Weave(*rng.uniform([33, 5, 1.15, 0.06], [56, 8.5, 2.0, 0.18]).tolist())
 
 
 def _deep_plexus(
@@ -149,7 +151,7 @@ def _deep_plexus(
 ) -> Strokes:
     weave = Weave(mesh_um=rng.uniform(50, 70), width_um=8, stretch=1, pruning=0.1)
     net = random_plexus(rng, leaves, weave, vascular, arteries=veins[:0], veins=veins).strokes
-    stain = rng.uniform(0.1, 0.45) * (1 + 0.5 * clouds(rng, len(vascular), 600)).clip(0)
+    stain = rng.uniform(0.15, 0.55) * (1 + 0.5 * clouds(rng, len(vascular), 600)).clip(0)
     return Strokes(net.start, net.end, net.width_um, net.level * at(stain, net.start))
 
 
@@ -164,7 +166,7 @@ def _microglia(
     patches = np.exp((0.2 if developing else 0.8) * clouds(rng, len(bare_um), 350))
     density = rng.uniform(180, 480) if developing else rng.uniform(60, 330)
     per_mm2 = density * patches * np.where(bare_um > 0, 1, 0.3)
-    stain = rng.uniform(0.2, 0.7)
+    stain = rng.uniform(0.17, 0.6)
     somas = decoys.sown(rng, leaves, per_mm2)
     somas = somas[distance(somas, tips) > 18]  # One that hid a tip would make its label wrong.
     below = decoys.sown(rng, leaves, per_mm2 * rng.uniform(0.2, 1.2))

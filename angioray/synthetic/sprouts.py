@@ -22,13 +22,13 @@ def sprout_paths(
     """Return up to `count` paths, from one of `roots` to a free end in the `allowed` map."""
     if not (len(roots) and count):
         return np.empty((0, _STEPS + 1), complex)
-    lengths = 30 * (longest_um / 30) ** rng.beta(1.5, 2, _TRIES)
+    lengths = 30 * (longest_um / 30) ** rng.beta(1.7, 1.6, _TRIES)
     headings = rng.uniform(0, 2 * np.pi, _TRIES)
-    paths = wander(rng, rng.choice(roots, _TRIES), headings, lengths, steps=_STEPS, bend=0.17)
+    paths = wander(rng, rng.choice(roots, _TRIES), headings, lengths, steps=_STEPS, bend=0.2)
     paths = paths[at(allowed, paths[:, -1])]
     run = np.abs(paths - paths[:, :1])
     clear = distance(paths, obstacles)
-    paths = paths[(clear >= np.minimum(0.6 * run - 4, 42)).all(axis=1) & (clear[:, -1] > 26)]
+    paths = paths[(clear >= np.minimum(0.5 * run - 5, 36)).all(axis=1) & (clear[:, -1] > 26)]
 
     kept = paths[:0]
     for path in paths:
@@ -36,7 +36,7 @@ def sprout_paths(
             break
         if _is_free(path, kept):
             kept = np.vstack([kept, path])
-            if len(kept) < count and rng.random() < 0.25:
+            if len(kept) < count and rng.random() < 0.35:
                 fork = _fork(rng, path)
                 reach = distance(fork[-1:], obstacles[np.abs(obstacles - fork[-1]) < 50])
                 if at(allowed, fork[-1:]) and reach > 30 and _is_free(fork, kept):
@@ -67,17 +67,18 @@ def sprout_strokes(rng: np.random.Generator, paths: np.ndarray, width_um: float)
     length = np.abs(np.diff(paths)).sum(axis=1, keepdims=True)
     run, left = length * out, length * (1 - out)
     cell = np.minimum(rng.uniform(25, 60, (count, 1)), length)
-    point = rng.uniform(2.2, 4.8, (count, 1))
-    stalk = width_um * rng.uniform(0.65, 1.35, (count, 1))
+    point = rng.uniform(2.5, 5.5, (count, 1))
+    stalk = width_um * rng.lognormal(0.08, 0.27, (count, 1)).clip(0.65, 2)
     width = point + (stalk - point) * np.minimum(left / cell, 1) ** rng.uniform(
         0.5, 1.2, (count, 1)
     )
     nucleus = np.exp(-(((left - cell * rng.uniform(0.2, 0.7, (count, 1))) / 9) ** 2))
     width += nucleus * rng.uniform(-1, 5, (count, 1)).clip(0)
-    width += np.exp(-run / 11) * rng.uniform(0, 9, (count, 1))
-    stain = rng.uniform(0.6, 1.35, (count, 1))
-    level = stain * (1 + 0.25 * nucleus) * (1 - rng.uniform(0, 0.35, (count, 1)) * out**2)
-    parts = [along(paths, width * rng.uniform(0.85, 1.15, width.shape), level)]
+    width += np.exp(-run / 14) * rng.uniform(0, 12, (count, 1))
+    stain = rng.uniform(0.6, 1.45, (count, 1))
+    level = stain * (1 + 0.3 * nucleus) * (1 - rng.uniform(-0.2, 0.35, (count, 1)) * out**2)
+    level *= rng.lognormal(0, 0.12, level.shape)
+    parts = [along(paths, width * rng.uniform(0.8, 1.2, width.shape), level)]
 
     # Filopodia fan out from the end; a few leave the side of the cell.
     for most, first, spread in (9, _STEPS - 1, 0.75), (4, 4, 1.4):
@@ -87,5 +88,5 @@ def sprout_strokes(rng: np.random.Generator, paths: np.ndarray, width_um: float)
         headings = np.angle(roots - paths[owner, index - 1]) + rng.normal(0, spread, len(owner))
         hairs = wander(rng, roots, headings, rng.uniform(8, 34, len(owner)), steps=3, bend=0.25)
         faint = (stain * rng.uniform(0.3, 0.85, (count, 1)))[owner] * [1, 0.8, 0.6]
-        parts.append(along(hairs, rng.uniform(0.9, 1.8, (len(owner), 1)) * [1.3, 1, 0.8], faint))
+        parts.append(along(hairs, rng.uniform(1, 2.2, (len(owner), 1)) * [1.3, 1, 0.8], faint))
     return joined(parts)

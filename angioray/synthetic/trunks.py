@@ -25,7 +25,7 @@ def random_trunks(rng: np.random.Generator, leaves: Leaves, developing: bool) ->
     """Return alternating arteries and veins, with branches, as they would run to the rim."""
     count = 2 * int(rng.integers(4, 7) if leaves.radius_um > 1600 else 3)
     angles = rng.uniform(0, 7) + (np.arange(count) + rng.normal(0, 0.17, count)) * 2 * np.pi / count
-    caliber = rng.uniform(0.55, 0.8) if developing else rng.uniform(0.8, 1.25)
+    caliber = rng.uniform(0.55, 0.8) if developing else rng.uniform(0.7, 1.15)
     tortuosity = rng.uniform(0.1, 0.25) if developing else rng.uniform(0.2, 0.65)
     trunks = []
     for index, angle in enumerate(angles):
@@ -39,8 +39,8 @@ def random_trunks(rng: np.random.Generator, leaves: Leaves, developing: bool) ->
             if len(path) < 8:
                 continue
             trunks.append(Trunk(path, width, vein))
-            forks = (len(path) // (60 if vein else 32), len(path) // 30, 0)[order]
-            for share in rng.uniform(0.25, 0.9, forks):
+            forks = (len(path) // (70 if vein else 36), len(path) // 40, 0)[order]
+            for share in rng.uniform(0.28, 0.9, forks):
                 fork = int(share * len(path))
                 turn = cmath.phase(path[fork] - path[fork - 1])
                 turn += rng.choice([-1, 1]) * rng.uniform(0.6, 1.2)
@@ -86,24 +86,27 @@ def trimmed(
 
 
 def trunk_strokes(
-    rng: np.random.Generator, trunks: list[Trunk], leaves: Leaves, junctions: np.ndarray
+    rng: np.random.Generator,
+    trunks: list[Trunk],
+    leaves: Leaves,
+    junctions: np.ndarray,
+    stain: float,
 ) -> tuple[Strokes, np.ndarray]:
     """Return the strokes of `trunks`, and their cut ends. Uncut, they run into a junction."""
     parts, cut_ends = [], []
-    stain = rng.uniform(0.55, 1.3)
     for trunk in trunks:
         path = trunk.path
         if at(leaves.edge_um, path[-1:]) <= _SEVERED_UM:
             cut_ends.append(path[-1])
         else:
-            nearest = junctions[np.abs(junctions - path[-1]).argmin()]
+            nearest = junctions[np.abs(junctions - (3 * path[-1] - 2 * path[-2])).argmin()]
             steps = int(abs(nearest - path[-1]) / _STEP_UM) + 2
             path = np.append(path, np.linspace(path[-1], nearest, steps)[1:])
         out = np.linspace(0, 1, len(path) - 1)
         width = trunk.width_um + (8 - trunk.width_um) * out**1.8
         width *= 1 + 0.07 * np.sin(rng.normal(0, 0.7, len(out)).cumsum())
         level = stain * rng.uniform(0.8, 1.2)
-        level += (1.1 - level) * (1 - width / 26).clip(0)
+        level += (max(stain, 1.05) - level) * (1 - width / 26).clip(0)
         parts.append(along(path, width, level))
         # The wall, seen edge on, is brighter than the lumen.
         normal = 1j * np.exp(1j * np.angle(np.gradient(path))) * np.append(width, width[-1])
