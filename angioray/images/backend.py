@@ -33,6 +33,7 @@ class Tiles(Protocol):
 
 Stack = Callable[[int], Iterator[np.ndarray]]
 """Yields each focal plane of a channel, (h, w) as stored, in an array that the caller may change.
+Only the first time point is read.
 
 An image whose channels are `RGB` yields (h, w, 3), or (h, w, 4) with alpha, whatever the channel.
 """
@@ -89,7 +90,7 @@ def parsing(path: str) -> Iterator[None]:
         raise
     except MemoryError as error:
         raise InputError(
-            f"{storage.name(path)} does not fit in memory. Crop it, or export it at a coarser scale."
+            f"{storage.name(path)} does not fit in memory. Crop it, or export it smaller."
         ) from error
     except Exception as error:  # A damaged file can fail anywhere in a parser.
         if isinstance(error, OSError) and (error.errno or type(error) is not OSError):

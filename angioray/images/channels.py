@@ -1,21 +1,53 @@
 """Decide which channel of an image is meant."""
 
-import cv2
+from itertools import islice
+
 import numpy as np
 
 from angioray.errors import InputError
+from angioray.images.backend import Stack
 from angioray.images.info import GRAY, RGB
 
-_SAMPLED_SIDE = 1024
+_CELL_PX = 8
+"""Colors are compared as means over JPEG's blocks, within which it lets them bleed."""
 _CELLS_ACROSS = 128
-_MAX_OTHER_SIGNAL = 0.1
-"""How much of one color may be unexplained by the strongest, as a share of that one's contrast."""
-_MAX_MARKED = 0.02
-"""The share of an image that a scale bar and a caption may cover."""
+_BLEED = 0.1
+"""How much of a color the strongest may leave unexplained, as a share of its own contrast."""
+_ROUNDING = 0.01
+_MAX_MARKED = 0.05
+"""The share of the cells that a white scale bar and caption may touch."""
 
 
-def find_channel(names: tuple[str, ...], wanted: str | None, file: str) -> int:
-    """Return the index of a channel, given by its name in any case or its number from 1."""
+def from_stack(names: tuple[str, ...], stack: Stack, wanted: str | None, file: str) -> int:
+    """Return the index of the channel `wanted`, or else of the only one that is not blank."""
+    if len(names) == 1:
+        return 0
+    if not wanted:
+        filled = (i for i in range(len(names)) if any(p.min() != p.max() for p in stack(i)))
+        if len(found := list(islice(filled, 2))) < 2:
+            return found[0] if found else 0
+    return _find(names, wanted, file)
+
+
+def from_color(
+    pixels: np.ndarray, wanted: str | None, file: str, *, lossy: bool
+) -> tuple[np.ndarray, str]:
+    """Return one channel of (h, w, 3) RGB, and its name. A picture in one hue ignores `wanted`."""
+    cells = _unmarked_cells(pixels)
+    if (cells == cells[:, :1]).all():
+        return pixels[..., 1], GRAY[0]
+    cells -= cells.mean(axis=0)
+    contrast = cells.std(axis=0)
+    index = int(contrast.argmax())
+    slopes = np.linalg.lstsq(cells[:, [index]], cells)[0]
+    unexplained = (cells - cells[:, [index]] * slopes).std(axis=0)
+    # A faint second stain is not asked about, but can be asked for.
+    if unexplained.max() > (_ROUNDING if wanted and not lossy else _BLEED) * contrast[index]:
+        index = _find(RGB, wanted, file)
+    return pixels[..., index], RGB[index]
+
+
+def _find(names: tuple[str, ...], wanted: str | None, file: str) -> int:
     text = "" if wanted is None else str(wanted).strip().casefold()
     matches = [i for i, name in enumerate(names) if name.casefold() == text]
     if len(matches) == 1:
@@ -25,36 +57,20 @@ def find_channel(names: tuple[str, ...], wanted: str | None, file: str) -> int:
     problem = f"has {len(names)} channels"
     if text:
         problem = f"has {'several channels' if matches else 'no channel'} called {wanted!r}"
-    listed = ", ".join(f"{i} {name}" for i, name in enumerate(names, 1))
+    listed = ", ".join(f"{i} ({name})" for i, name in enumerate(names, 1))
     raise InputError(
-        f"{file} {problem}. Pass --channel with the name or number of one of these: {listed}."
+        f"{file} {problem}. Pass --channel with the number or name of one of these: {listed}."
     )
 
 
-def from_color(pixels: np.ndarray, wanted: str | None, file: str) -> tuple[np.ndarray, str]:
-    """Return one channel of (h, w, 3) RGB, and its name. A picture in one hue ignores `wanted`."""
-    sole = _sole_color(pixels)
-    index = find_channel(RGB, wanted, file) if sole is None else sole[0]
-    return pixels[..., index], RGB[index] if sole is None else sole[1]
-
-
-def _sole_color(pixels: np.ndarray) -> tuple[int, str] | None:
-    """Return the strongest color and a name for it, if the others hold nothing of their own."""
-    cells = _cells(pixels)
-    if (cells == cells[:, :1]).all():
-        return 1, GRAY[0]
-    contrast = cells.std(axis=0)
-    best = int(contrast.argmax())
-    for other in set(range(3)) - {best}:
-        slope, offset = np.polyfit(cells[:, best], cells[:, other], 1)
-        if (cells[:, other] - slope * cells[:, best] - offset).std() > _MAX_OTHER_SIGNAL * contrast[
-            best
-        ]:
-            return None
-    return best, RGB[best]
-
-
-def _cells(pixels: np.ndarray) -> np.ndarray:
-    step = max(1, max(pixels.shape) // _SAMPLED_SIDE)
-    sample = np.nan_to_num(pixels[::step, ::step].astype(np.float32))
-    return cv2.resize(sample, (128, 128), interpolation=cv2.INTER_AREA).reshape(-1, 3)
+def _unmarked_cells(pixels: np.ndarray) -> np.ndarray:
+    """Return the (n, 3) mean colors of cells all over the image, less those with white marks."""
+    side = min(_CELL_PX, *pixels.shape[:2])
+    rows, columns = (length // side for length in pixels.shape[:2])
+    grid = pixels[: rows * side, : columns * side].reshape(rows, side, columns, side, 3)
+    step = max(1, max(rows, columns) // _CELLS_ACROSS)
+    cells = grid[::step, :, ::step].transpose(4, 0, 2, 1, 3).astype(np.float32, order="C")
+    cells = np.nan_to_num(cells.reshape(3, -1, side * side), copy=False, posinf=0, neginf=0)
+    marked = cells.min(axis=0).max(axis=1) > cells.max() / 2
+    means = cells.mean(axis=2, dtype=np.float64).T
+    return means[~marked] if marked.mean() <= _MAX_MARKED else means

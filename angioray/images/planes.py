@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from angioray.errors import InputError
-from angioray.images import backend
-from angioray.images.channels import find_channel, from_color
+from angioray.images import backend, channels
 from angioray.images.formats import find_scenes
 from angioray.images.info import GRAY, RGB, ImageInfo
 from angioray.images.reader import choose_scene, storage_errors, with_pixel_size
@@ -50,14 +49,15 @@ def read_plane(
         chosen = choose_scene(find_scenes(str(path), resources), scene, name)
         _check(chosen.info, name)
         info = with_pixel_size(chosen.info, mpp)
-        several = len(info.channels) > 1 and info.channels != RGB
-        index = find_channel(info.channels, channel, name) if several else 0
         with backend.parsing(info.path):
+            stored = GRAY if info.channels == RGB else info.channels
+            index = channels.from_stack(stored, chosen.stack, channel, name)
             pixels = _project(chosen.stack(index))
     if pixels.ndim == 3:
-        pixels, label = from_color(pixels[..., :3], channel, name)
+        lossy = info.format == "jpeg"
+        pixels, label = channels.from_color(pixels[..., :3], channel, name, lossy=lossy)
     else:
-        label = (GRAY if info.channels == RGB else info.channels)[index]
+        label = stored[index]
     assert info.mpp and info.mpp_y and info.mpp_source  # noqa: PT018
     return Plane(
         _plain(pixels),
@@ -79,7 +79,7 @@ def _check(info: ImageInfo, name: str) -> None:
     if info.width * info.height > MAX_PIXELS:
         raise InputError(
             f"{name} has {info.width} × {info.height} pixels; the limit is "
-            f"{MAX_PIXELS // 10**6} million. Crop it to the retina, or export it at a coarser scale."
+            f"{MAX_PIXELS // 10**6} million. Crop it to the retina, or export it smaller."
         )
     if np.dtype(info.dtype).kind not in "buif":
         raise InputError(f"{name} has {info.dtype} pixels. Export it with 8 or 16 bits.")
@@ -98,4 +98,4 @@ def _plain(pixels: np.ndarray) -> np.ndarray:
         return pixels * np.uint8(255)
     if pixels.dtype in (np.uint8, np.uint16):
         return np.ascontiguousarray(pixels)
-    return np.nan_to_num(np.ascontiguousarray(pixels, np.float32), False, 0, 0, 0)
+    return np.nan_to_num(np.ascontiguousarray(pixels, np.float32), copy=False, posinf=0, neginf=0)

@@ -1,4 +1,4 @@
-"""Find the images in a TIFF file: SVS, OME-TIFF, ImageJ and plain."""
+"""Find the images in a TIFF file: SVS, OME-TIFF, ImageJ, LSM and plain."""
 
 import logging
 import math
@@ -7,16 +7,14 @@ import struct
 from contextlib import ExitStack
 from functools import partial
 from typing import IO, Any
-from xml.etree import ElementTree
 
 import numpy as np
-from tifffile import PHOTOMETRIC, RESUNIT, TiffFile, TiffPage, TiffPageSeries
+from tifffile import TiffFile, TiffPage, TiffPageSeries
 
 from angioray.errors import InputError
-from angioray.images import backend, pixel_size, vendors
-from angioray.images.info import GRAY, RGB, ImageInfo, pyramid
-from angioray.images.pixel_size import PixelSize, micrometers
-from angioray.images.tiff_pixels import has_alpha, load_tiles
+from angioray.images import backend, tiff_metadata, vendors
+from angioray.images.info import ImageInfo, pyramid
+from angioray.images.tiff_pixels import load_tiles
 from angioray.images.tiff_stack import read_stack
 from angioray.sources import storage
 
@@ -25,13 +23,6 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 _ASSOCIATED = re.compile(r"\b(label|macro|thumbnail|overview)( image)?\W*$", re.IGNORECASE)
 _DESCRIPTION_TAG = 270
-_IN_PLANE = ("width", "height", "sample", "channel")
-_RESOLUTION_UNITS: dict[int, str] = {
-    RESUNIT.INCH: "inch",
-    RESUNIT.CENTIMETER: "cm",
-    RESUNIT.MILLIMETER: "mm",
-    RESUNIT.MICROMETER: "µm",
-}
 
 
 def scenes(path: str, file: IO[bytes], resources: ExitStack) -> list[backend.Scene]:
@@ -41,7 +32,8 @@ def scenes(path: str, file: IO[bytes], resources: ExitStack) -> list[backend.Sce
         if _is_truncated(tiff):
             raise backend.truncated(path)
         if not _needs_openslide(tiff):
-            return [_scene(path, i, series) for i, series in enumerate(_images(tiff))]
+            places = [(s, p) for s in _images(tiff) for p in range(_sizes(s).get("P", 1))]
+            return [_scene(path, i, *place) for i, place in enumerate(places)]
     except (InputError, OSError):
         raise
     except Exception as error:  # a damaged header can fail anywhere in the parser
@@ -118,64 +110,32 @@ def _images(tiff: TiffFile) -> list[TiffPageSeries]:
     ]
 
 
-def _scene(path: str, index: int, series: TiffPageSeries) -> backend.Scene:
+def _scene(path: str, index: int, series: TiffPageSeries, position: int) -> backend.Scene:
     first = series.keyframe
     by_width = {level.keyframe.imagewidth: level.keyframe for level in reversed(series.levels)}
     pages = [by_width[width] for width in sorted(by_width, reverse=True)]
-    ome = _ome_pixels(series)
+    ome, instrument = tiff_metadata.read_ome(series)
     info = ImageInfo(
         path,
-        {"svs": "aperio", "ome": "ome-tiff"}.get(series.kind, "tiff"),
+        {"svs": "aperio", "ome": "ome-tiff", "lsm": "lsm"}.get(series.kind, "tiff"),
         first.imagewidth,
         first.imagelength,
-        *_pixel_size(first, ome),
-        channels=_channels(series, ome),
+        *tiff_metadata.recorded_pixel_size(first, ome),
+        channels=tiff_metadata.channels(series, ome),
         dtype=str(series.dtype),
         levels=pyramid([(page.imagewidth, page.imagelength) for page in pages]),
         scene=index,
-        planes=math.prod(size for axis, size in series.sizes.items() if axis not in _IN_PLANE),
-        times=series.sizes.get("time", 1),
+        planes=math.prod(size for axis, size in _sizes(series).items() if axis not in "PCYXS"),
+        times=_sizes(series).get("T", 1),
+        instrument=instrument,
     )
+    stack = partial(read_stack, info, series, position)
+    if "P" in series.axes:
+        return backend.stack_only(info, stack)
     stored = first.bitspersample
     bits = int(ome.get("SignificantBits", stored)) if stored > 8 else stored
-    return backend.Scene(
-        info, partial(load_tiles, info, pages, bits), partial(read_stack, info, series)
-    )
+    return backend.Scene(info, partial(load_tiles, info, pages, bits), stack)
 
 
-def _ome_pixels(series: TiffPageSeries) -> ElementTree.Element:
-    """Return the series' OME `Pixels` element; a blank one if it has none."""
-    tiff = series.keyframe.parent
-    if series.kind != "ome" or not tiff.ome_metadata:
-        return ElementTree.Element("Pixels")
-    images = ElementTree.fromstring(tiff.ome_metadata).findall("{*}Image/{*}Pixels")
-    return images[next(i for i, other in enumerate(tiff.series) if other is series)]
-
-
-def _channels(series: TiffPageSeries, ome: ElementTree.Element) -> tuple[str, ...]:
-    page = series.keyframe
-    count = series.sizes.get("channel", 1)
-    if count == 1 and page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.PALETTE):
-        return RGB
-    count *= series.sizes.get("sample", 1) - has_alpha(page)
-    if count == 1:
-        return GRAY
-    names = dict(enumerate(channel.get("Name") for channel in ome.findall("{*}Channel")))
-    return tuple(names.get(i) or f"channel {i}" for i in range(count))
-
-
-def _pixel_size(page: TiffPage, ome: ElementTree.Element) -> PixelSize:
-    ome_x, ome_y = (
-        micrometers(ome.get(f"PhysicalSize{axis}"), ome.get(f"PhysicalSize{axis}Unit", "µm"))
-        for axis in "XY"
-    )
-    aperio = re.search(r"\|\s*MPP\s*=\s*([^|]+)", page.description) if page.is_svs else None
-    aperio_um = micrometers(aperio and aperio[1])
-    imagej_unit = str((page.parent.imagej_metadata or {}).get("unit"))
-    tag_unit = _RESOLUTION_UNITS.get(page.resolutionunit, "none")
-    return (
-        pixel_size.from_lengths(ome_x, ome_y, "OME PhysicalSize")
-        or pixel_size.from_lengths(aperio_um, aperio_um, "Aperio MPP")
-        or pixel_size.from_density(page.resolution, imagej_unit, "ImageJ unit", pixel_size.MAX_MPP)
-        or pixel_size.from_density(page.resolution, tag_unit, "resolution tag")
-    )
+def _sizes(series: TiffPageSeries) -> dict[str, int]:
+    return dict(zip(series.axes, series.shape, strict=True))

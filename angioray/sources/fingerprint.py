@@ -1,10 +1,11 @@
 """Tell cheaply whether a slide is still the one that was analyzed."""
 
 import hashlib
+import posixpath
 from dataclasses import dataclass
 
 from angioray.errors import InputError
-from angioray.sources import folders, storage
+from angioray.sources import folders, names, storage
 
 SAMPLE_BYTES = 2**16
 _STAMPS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
@@ -23,6 +24,10 @@ def fingerprint(path: storage.PathLike) -> Fingerprint:
     url = storage.absolute(path)
     content, stamps = hashlib.sha256(), []
     try:
+        if folders.is_folder(url):
+            url = folders.harmony_index(url) or url
+        if names.is_harmony_index(url):
+            content.update(repr(_field_sizes(url)).encode())
         files = ([] if folders.is_folder(url) else [url]) + folders.companions(url)
         if not files:
             raise InputError(f"{url} is a folder with no DICOM slide in it. Name an image file.")
@@ -43,6 +48,14 @@ def fingerprint(path: storage.PathLike) -> Fingerprint:
         raise InputError(f"{url} cannot be read ({error}). Check the path and access.") from error
     modified = stamps[0] if len(stamps) == 1 else hashlib.sha256(repr(stamps).encode()).hexdigest()
     return Fingerprint(content.hexdigest(), modified)
+
+
+def _field_sizes(index: str) -> list[tuple[str, int]]:
+    """List a Harmony export's fields, of which there are too many to sample each."""
+    filesystem, inner = storage.locate(posixpath.dirname(index))
+    filesystem.invalidate_cache(inner)
+    sizes = {storage.name(e["name"]): e["size"] for e in filesystem.ls(inner, detail=True)}
+    return sorted((name, size) for name, size in sizes.items() if names.is_harmony_field(name))
 
 
 def _ranges(size: int) -> list[tuple[int, int]]:

@@ -1,5 +1,6 @@
 """Find the slides in folders and globs. A slide that consists of several files is found once."""
 
+import functools
 import glob
 import os
 import posixpath
@@ -88,6 +89,13 @@ def matches(pattern: str) -> list[str]:
     return [file for path in kept for file in (walk(path) if is_folder(path) else [path])]
 
 
+def harmony_index(folder: str) -> str | None:
+    """Return the index of the Harmony export that `folder` is, or is the `Images` folder of."""
+    places = (folder, storage.join(folder, "Images"))
+    indexes = (storage.join(place, name) for place in places for name in names.HARMONY_INDEXES)
+    return next(filter(storage.exists, indexes), None)
+
+
 def companions(slide: str) -> list[str]:
     """Return the files that hold the pixels of a DICOM folder, an MRXS or a VMS slide."""
     if is_folder(slide):
@@ -106,6 +114,7 @@ def slides_among(files: Iterable[str], named: Container[str]) -> list[str]:
 
     That path is the folder, where the series is all the DICOM in it; else the largest file.
     A file that the user `named`, without others of its series, keeps its own path.
+    The fields of a Harmony export give way to its index.
     """
     files = list(dict.fromkeys(files))
     indexes = [file for file in files if names.has_suffix(file, ".mrxs", ".vms", ".vmu")]
@@ -115,7 +124,12 @@ def slides_among(files: Iterable[str], named: Container[str]) -> list[str]:
         if names.has_suffix(file, ".dcm"):
             match = _DICOM_SERIES.search(_head(file))
             series[posixpath.dirname(file), match[1] if match else None].append(file)
-    slide_of: dict[str, str] = {}
+    index_in = functools.cache(harmony_index)
+    slide_of = {
+        file: index_in(posixpath.dirname(file)) or file
+        for file in files
+        if names.is_harmony_field(file) or names.is_harmony_index(file)
+    }
     for (folder, uid), members in series.items():
         if len(members) == 1 and members[0] in named:
             continue

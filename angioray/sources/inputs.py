@@ -150,8 +150,11 @@ def _input(
     regions: str | None = None,
     scene: int | None = None,
 ) -> Input:
+    is_folder = folders.is_folder(path)
+    if is_folder and (index := folders.harmony_index(path)):
+        path, is_folder = index, False
     if not id:
-        id = storage.name(path) if folders.is_folder(path) else names.stem(path)
+        id = storage.name(path) if is_folder else names.stem(path)
         id += "" if scene is None else f"-scene{scene}"
     patient = patient_id or tcga.patient(id) or tcga.patient(storage.name(path)) or id
     return Input(path, id, patient, mpp, regions, bool(patient_id), scene)

@@ -9,11 +9,15 @@ from angioray.sources import storage
 IMAGE_SUFFIXES = (
     *(".svs", ".ndpi", ".vms", ".vmu", ".scn", ".mrxs", ".svslide", ".bif", ".avs", ".dcm"),
     *(".tif", ".tiff", ".btf", ".tf2", ".tf8", ".qptiff", ".png", ".jpg", ".jpeg"),
+    *(".czi", ".nd2", ".lif", ".lsm"),
     # Listed whether or not they can be read, so that none is passed over in silence.
-    *(".czi", ".nd2", ".lif", ".lsm", ".vsi", ".isyntax", ".i2syntax", ".kfb", ".sdpc", ".zvi"),
+    *(".vsi", ".isyntax", ".i2syntax", ".kfb", ".sdpc", ".zvi"),
     *(".oib", ".oif", ".oir", ".ims", ".jp2", ".bmp", ".webp", ".zarr"),
 )
 
+HARMONY_INDEXES = ("Index.idx.xml", "Index.xml", "Index.ref.xml")
+
+_HARMONY_FIELD = re.compile(r"r\d+c\d+f\d+p\d+\w*-ch\d+\w*\.tiff?", re.IGNORECASE)
 _SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "lost+found"}
 
 
@@ -25,6 +29,14 @@ def is_image(path: str) -> bool:
     return has_suffix(path, *IMAGE_SUFFIXES)
 
 
+def is_harmony_field(path: str) -> bool:
+    return bool(_HARMONY_FIELD.fullmatch(storage.name(path)))
+
+
+def is_harmony_index(path: str) -> bool:
+    return storage.name(path) in HARMONY_INDEXES
+
+
 def is_stray(path: str) -> bool:
     """Tell whether a system, an editor or an unfinished download left this file or folder."""
     name = storage.name(path).lower()
@@ -33,7 +45,13 @@ def is_stray(path: str) -> bool:
 
 
 def stem(path: str) -> str:
-    """Return the name without its extension, of which `.ome.tif` is one."""
+    """Return the name without its extension, of which `.ome.tif` is one.
+
+    A Harmony index is named after its export's folder.
+    """
+    if is_harmony_index(path):
+        folder = re.sub(r"/images$", "", posixpath.dirname(path), flags=re.IGNORECASE)
+        return unicodedata.normalize("NFC", storage.name(folder) or "plate")
     bare = re.sub(r"(?<=.)(\.ome)?\.[^.]+$", "", storage.name(path), flags=re.IGNORECASE)
     return unicodedata.normalize("NFC", bare)
 
