@@ -24,7 +24,7 @@ def tufts(rng: np.random.Generator, leaves: Leaves, roots: np.ndarray) -> tuple[
     headings = np.angle(roots - leaves.center) + rng.normal(0, 0.7, count)
     lengths = size * rng.choice([0.5, 1, 1.5, 2.5, 4], count)
     paths = wander(rng, roots, headings, lengths, steps=6, bend=0.6)
-    level = rng.uniform(0.95, 1.7, (count, 1)) * rng.uniform(0.8, 1.15, (count, 6))
+    level = rng.uniform(1.1, 2, (count, 1)) * rng.uniform(0.8, 1.15, (count, 6))
     body = along(paths, size[:, None] * rng.uniform(0.35, 1.15, (count, 6)), level)
     owner = np.arange(6 * count).repeat(4)
     offset = np.exp(2j * np.pi * rng.random(len(owner))) * rng.uniform(0.1, 0.55, len(owner))

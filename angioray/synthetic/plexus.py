@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import connected_components, depth_first_order
 from scipy.spatial import Delaunay, KDTree
 
 from angioray.synthetic.leaves import Leaves, at, clouds, depth
 from angioray.synthetic.strokes import Strokes, along, distance, joined, xy
+
+_KNOT_NODES = 20
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ def random_plexus(
 
     severed = ~at(intact, nodes)
     edges = _without_dead_ends(_without_islands(edges, severed, fed), severed | fed)
+    edges = _without_dead_ends(_without_stalked_loops(edges, severed | fed), severed | fed)
     degree = np.bincount(edges.ravel(), minlength=len(nodes))
     for _ in range(2):  # A corner with no branch would pass for a sprout.
         nodes = _relaxed(nodes, edges, np.where(degree == 2, 0.35, 0.1) * ~(severed | fed))
@@ -67,7 +70,7 @@ def random_plexus(
     start, end = nodes[edges].T
     for _ in range(8):
         end = np.where(severed[edges[:, 1]] & ~at(intact, end), start + 0.75 * (end - start), end)
-    strokes = _capillaries(rng, weave, side, edges, start, end)
+    strokes = _capillaries(rng, weave, front, edges, start, end)
     return Plexus(strokes, nodes[(degree > 1) & ~severed], end[severed[edges[:, 1]]])
 
 
@@ -112,6 +115,29 @@ def _without_dead_ends(edges: np.ndarray, held: np.ndarray) -> np.ndarray:
         edges = edges[~loose[edges].any(axis=1)]
 
 
+def _without_stalked_loops(edges: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """Drop the small knots that hang from one capillary: they would pass for sprouts."""
+    root = len(held)
+    pairs = np.where(held[edges], root, edges)
+    links = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(root + 1, root + 1))
+    order, parent = depth_first_order(links.tocsr(), root, directed=False)
+    rank = np.zeros(root + 1, int)
+    rank[order] = np.arange(len(order))
+
+    # Tarjan's bridges: nothing in a hanging subtree has a second way to an earlier node.
+    first, second = np.concatenate([pairs, pairs[:, ::-1]]).T
+    back = parent[first] != second
+    earliest, size = rank.copy(), np.ones(root + 1, int)
+    np.minimum.at(earliest, first[back], rank[second[back]])
+    hanging = np.zeros(root + 1, bool)
+    for node in order[:0:-1]:
+        if earliest[node] == rank[node] and size[node] < _KNOT_NODES:
+            hanging[order[rank[node] : rank[node] + size[node]]] = True
+        earliest[parent[node]] = min(earliest[parent[node]], earliest[node])
+        size[parent[node]] += size[node]
+    return edges[~hanging[pairs].any(axis=1)]
+
+
 def _without_islands(edges: np.ndarray, severed: np.ndarray, fed: np.ndarray) -> np.ndarray:
     """Keep the edges that lead to a node which a large vessel feeds."""
     whole = edges[~severed[edges].any(axis=1)]
@@ -123,17 +149,19 @@ def _without_islands(edges: np.ndarray, severed: np.ndarray, fed: np.ndarray) ->
 def _capillaries(
     rng: np.random.Generator,
     weave: Weave,
-    side: int,
+    front: np.ndarray,
     edges: np.ndarray,
     start: np.ndarray,
     end: np.ndarray,
 ) -> Strokes:
     """Return curved vessels that flare where they meet."""
+    side = len(front)
     count, out, step = len(edges), np.linspace(0, 1, 5), (end - start)[:, None]
     bends = rng.normal(0, [0.12, 0.06], (count, 2)) @ np.sin(np.outer([1, 2], np.pi * out))
     paths = start[:, None] + step * (out + 1j * bends)
     vigor = rng.normal(0, rng.uniform(0.15, 0.28), count)
     vigor += 0.15 * at(clouds(rng, side, 110), start)
+    vigor += at(front * (rng.uniform(-0.35, 0.1) + 0.15 * clouds(rng, side, 500)), start)
     width = weave.width_um * np.exp(vigor)[:, None] * rng.uniform(0.8, 1.2, (count, 4))
     level = np.exp(0.6 * vigor + rng.normal(0, 0.13, count))
     level *= np.exp(0.14 * at(clouds(rng, side, 300), start))

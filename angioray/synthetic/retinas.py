@@ -37,7 +37,7 @@ class FlatMount:
     tips: np.ndarray  # The ends of the tip cells.
     cut_ends: np.ndarray  # Vessels severed at the cuts and edges; not tips.
     peripheral_sprouts: np.ndarray  # At the leaves' outer ends in OIR; not tips.
-    vessels: Strokes  # In the focal plane, sprouts included.
+    vessels: Strokes  # In the focal plane, with sprouts and tufts.
     staining: Staining
 
 
@@ -112,11 +112,11 @@ def random_flatmount(
         longest_um=90,
     )
     sprouts = sprout_strokes(rng, np.vstack([paths, outer]), weave.width_um)
-    vessels = joined([plexus.strokes, large, disc, sprouts])
+    vessels = joined([plexus.strokes, large, disc, knots, sprouts])
 
     mature = junctions[(at(bare_um, junctions) < -90) & (at(fringe_um, junctions) > 60)]
     diving = mature[rng.random(len(mature)) < rng.uniform(0.01, 0.04 if developing else 0.14)]
-    sharp = [vessels, knots, decoys.diving_vessels(rng, diving, weave.width_um)]
+    sharp = [vessels, decoys.diving_vessels(rng, diving, weave.width_um)]
     cells, sunken = _microglia(rng, leaves, bare_um, paths[:, -1], developing)
     deep = [sunken]
     if not developing:

@@ -68,7 +68,7 @@ def sprout_strokes(rng: np.random.Generator, paths: np.ndarray, width_um: float)
     run, left = length * out, length * (1 - out)
     cell = np.minimum(rng.uniform(25, 60, (count, 1)), length)
     point = rng.uniform(2.5, 5.5, (count, 1))
-    stalk = width_um * rng.lognormal(0.08, 0.27, (count, 1)).clip(0.65, 2)
+    stalk = width_um * rng.lognormal(0.03, 0.3, (count, 1)).clip(0.6, 2)
     width = point + (stalk - point) * np.minimum(left / cell, 1) ** rng.uniform(
         0.5, 1.2, (count, 1)
     )

@@ -99,7 +99,9 @@ def trunk_strokes(
         if at(leaves.edge_um, path[-1:]) <= _SEVERED_UM:
             cut_ends.append(path[-1])
         else:
-            nearest = junctions[np.abs(junctions - (3 * path[-1] - 2 * path[-2])).argmin()]
+            # Doubling back to a junction behind would leave what looks like a dead end.
+            way = (junctions - path[-1]) * np.exp(-1j * np.angle(path[-1] - path[-2]))
+            nearest = junctions[(np.abs(way) + 12 * np.abs(np.angle(way)) ** 3).argmin()]
             steps = int(abs(nearest - path[-1]) / _STEP_UM) + 2
             path = np.append(path, np.linspace(path[-1], nearest, steps)[1:])
         out = np.linspace(0, 1, len(path) - 1)

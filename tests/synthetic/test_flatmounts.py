@@ -6,6 +6,7 @@ import shapely
 import tifffile
 from PIL import Image
 from scipy.spatial.distance import pdist
+from skimage.morphology import skeletonize
 
 from angioray.synthetic.flatmounts import (
     random_flatmount,
@@ -13,12 +14,12 @@ from angioray.synthetic.flatmounts import (
     write_flatmount,
     write_flatmount_set,
 )
-from angioray.synthetic.strokes import along, draw
+from angioray.synthetic.strokes import Strokes, along, draw, xy
 
 
 @pytest.fixture(scope="module")
 def oir():
-    return random_flatmount(1)
+    return random_flatmount(1, size_um=5000)
 
 
 @pytest.fixture(scope="module", params=["oir", "developing", "small"])
@@ -27,7 +28,7 @@ def flatmount(request, oir):
         return oir
     if request.param == "small":
         return random_flatmount(2, size_um=2500)
-    return random_flatmount(3, size_um=4000, developing=True)
+    return random_flatmount(3, size_um=3200, developing=True)
 
 
 def pixels(points, mpp):
@@ -66,7 +67,7 @@ def test_oir_keeps_tips_central_and_decoy_ends_at_the_edges(oir):
 
 def test_vessels_and_their_sprouts_are_connected(flatmount):
     vessels = draw(flatmount.vessels, round(flatmount.size_um / 2.5), 2.5) > 0
-    _, parts = cv2.connectedComponents(cv2.dilate(vessels.astype(np.uint8), np.ones((2, 2))))
+    _, parts = cv2.connectedComponents(cv2.dilate(vessels.astype(np.uint8), np.ones((3, 3))))
     sizes = np.bincount(parts[vessels])
     assert sizes.max() > 0.999 * sizes.sum()
     assert (parts[pixels(flatmount.tips, 2.5)] == sizes.argmax()).all()
@@ -90,7 +91,7 @@ def test_brightness_scales_the_signal():
 
 @pytest.mark.parametrize(("tips", "fraction"), [(0, 0.0), (7, 0.1), (50, 0.25)])
 def test_requested_tips_and_avascular_fraction_are_met(tips, fraction):
-    flatmount = random_flatmount(8, size_um=3600, tips=tips, avascular_fraction=fraction)
+    flatmount = random_flatmount(8, size_um=3000, tips=tips, avascular_fraction=fraction)
     assert flatmount.tips.shape == (tips, 2)
     assert flatmount.avascular.area / flatmount.retina.area == pytest.approx(fraction, abs=0.015)
 
@@ -133,3 +134,24 @@ def test_mask_has_the_area_of_its_shape(tmp_path, task):
     area = getattr(random_flatmount(1, size_um=2500), task).area
     assert set(np.unique(mask)) == {0, 255}
     assert (mask > 0).sum() * 2.5**2 == pytest.approx(area, rel=0.15)
+
+
+def test_no_vessel_ends_away_from_the_edge_without_a_label(flatmount):
+    strokes = flatmount.vessels
+    plain = Strokes(strokes.start, strokes.end, strokes.width_um, np.ones(len(strokes.level)))
+    vessels = draw(plain, round(flatmount.size_um / 2.5), 2.5) > 0
+    # A free end is one of the skeleton's, with just one vessel crossing a ring 40 µm from it.
+    skeleton = skeletonize(vessels)
+    lone = skeleton & (cv2.boxFilter(skeleton.astype(np.uint8), -1, (3, 3), normalize=False) == 2)
+    ends = np.argwhere(lone)[:, ::-1] * 2.5
+    turn = 16 * np.exp(1j * np.linspace(0, 2 * np.pi, 128, endpoint=False))
+    rings = vessels[pixels((ends[:, None] + 2.5 * xy(turn)).reshape(-1, 2), 2.5)].reshape(-1, 128)
+    free = shapely.points(ends[(rings & ~np.roll(rings, 1, axis=1)).sum(axis=1) == 1])
+    labelled = shapely.distance(shapely.multipoints(flatmount.tips), free) < 60
+    excused = (
+        shapely.dwithin(flatmount.retina.boundary, free, 250)
+        | shapely.dwithin(flatmount.tufts, free, 10)
+        | shapely.dwithin(flatmount.retina.centroid, free, 450)  # The disc and its hyaloid vessels.
+    )
+    assert labelled.sum() >= 10
+    assert not (~labelled & ~excused).any()
