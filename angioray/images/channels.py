@@ -13,6 +13,8 @@ _CELL_PX = 8
 _CELLS_ACROSS = 128
 _BLEED = 0.1
 """How much of a color the strongest may leave unexplained, as a share of its own contrast."""
+_JPEG_NOISE = 2
+"""Gray levels that JPEG adds to any color, however dim the picture."""
 _ROUNDING = 0.01
 _MAX_MARKED = 0.05
 """The share of the cells that a white scale bar and caption may touch."""
@@ -42,7 +44,8 @@ def from_color(
     slopes = np.linalg.lstsq(cells[:, [index]], cells)[0]
     unexplained = (cells - cells[:, [index]] * slopes).std(axis=0)
     # A faint second stain is not asked about, but can be asked for.
-    if unexplained.max() > (_ROUNDING if wanted and not lossy else _BLEED) * contrast[index]:
+    allowed = (_ROUNDING if wanted and not lossy else _BLEED) * contrast[index]
+    if unexplained.max() > (max(allowed, _JPEG_NOISE) if lossy else allowed):
         index = _find(RGB, wanted, file)
     return pixels[..., index], RGB[index]
 

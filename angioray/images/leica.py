@@ -60,7 +60,7 @@ def _scene(path: str, index: int, image: Any) -> backend.Scene:
 def _stack(info: ImageInfo, image: Any, channel: int) -> Iterator[np.ndarray]:
     if "M" in image.sizes:
         raise backend.unstitched(info.path)
-    outer = image.frames.sizes
+    outer = {axis: size for axis, size in image.sizes.items() if axis not in "YXS"}
     if image.frames.frame_dims[:2] != ("Y", "X") or set(outer) - set("TZC"):
         raise backend.unreadable(info.path, f"its series has the axes {', '.join(image.dims)}")
     chosen = {"C": [channel], "T": [0]}

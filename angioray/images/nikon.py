@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
-from typing import IO, Any, BinaryIO, cast
+from typing import IO, Any
 
 import numpy as np
 
@@ -20,7 +20,7 @@ def scenes(path: str, stream: IO[bytes], resources: ExitStack) -> list[backend.S
     """Return a scene for each stage position."""
     import nd2
 
-    source = storage.absolute(path) if storage.is_local(path) else cast(BinaryIO, stream)
+    source: Any = storage.absolute(path) if storage.is_local(path) else stream
     file = resources.enter_context(nd2.ND2File(source))
     sizes, channels = file.sizes, file.metadata.channels or []
     names = {i: channel.channel.name for i, channel in enumerate(channels)}

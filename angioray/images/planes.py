@@ -10,7 +10,7 @@ from angioray.errors import InputError
 from angioray.images import backend, channels
 from angioray.images.formats import find_scenes
 from angioray.images.info import GRAY, RGB, ImageInfo
-from angioray.images.reader import choose_scene, storage_errors, with_pixel_size
+from angioray.images.reader import check_given_mpp, choose_scene, storage_errors, with_pixel_size
 from angioray.sources import storage
 
 MAX_PIXELS = 500_000_000
@@ -45,6 +45,7 @@ def read_plane(
     `channel` is a name in any case, or a number counted from 1. A file with one channel ignores it.
     """
     name = storage.name(str(path))
+    check_given_mpp(mpp, name)
     with storage_errors(str(path)), ExitStack() as resources:
         chosen = choose_scene(find_scenes(str(path), resources), scene, name)
         _check(chosen.info, name)

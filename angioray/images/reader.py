@@ -102,10 +102,16 @@ def open_image(
 ) -> Image:
     """Open an image. `mpp` overrides the file's pixel size; `scene` picks one of several."""
     name = storage.name(str(path))
+    check_given_mpp(mpp, name)
     with storage_errors(str(path)), ExitStack() as resources:
         chosen = choose_scene(find_scenes(str(path), resources), scene, name)
         tiles = chosen.load()
         return Image(with_pixel_size(chosen.info, mpp), chosen.info.mpp, tiles, resources.pop_all())
+
+
+def check_given_mpp(mpp: float | None, name: str) -> None:
+    if mpp is not None and not 0 < mpp < math.inf:
+        raise InputError(f"{name} was given a pixel size of {mpp}. Give a positive number of µm.")
 
 
 def with_pixel_size(info: ImageInfo, mpp: float | None) -> ImageInfo:
@@ -117,8 +123,6 @@ def with_pixel_size(info: ImageInfo, mpp: float | None) -> ImageInfo:
                 f"{name} has no pixel size. Pass --mpp, or add an mpp column to the manifest."
             )
         return info
-    if not 0 < mpp < math.inf:
-        raise InputError(f"{name} was given a pixel size of {mpp}. Give a positive number of µm.")
     return replace(info, mpp=mpp, mpp_y=mpp, mpp_source="given")
 
 

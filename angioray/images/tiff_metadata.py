@@ -26,7 +26,7 @@ def read_ome(series: TiffPageSeries) -> tuple[Element, str | None]:
         return Element("Pixels"), None
     root = ElementTree.fromstring(tiff.ome_metadata)
     index = next(i for i, other in enumerate(tiff.series) if other is series)
-    microscope = next(root.iterfind("{*}Instrument/{*}Microscope"), {})
+    microscope = next(root.iterfind("{*}Instrument/{*}Microscope"), Element("Microscope"))
     name = instrument_name(*map(microscope.get, ("Manufacturer", "Model", "SerialNumber")))
     return root.findall("{*}Image/{*}Pixels")[index], name
 
