@@ -1,0 +1,1 @@
+"""From measured images to statistics on animals and patients."""
