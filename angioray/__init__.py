@@ -7,9 +7,11 @@ from angioray.errors import AngiorayError, InputError, UsageError
 from angioray.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from angioray.api.compare import compare
     from angioray.api.demo import demo
     from angioray.api.evaluate import evaluate
     from angioray.api.info import info
+    from angioray.api.tips import tips
     from angioray.api.train import train
     from angioray.api.vessels import vessels
     from angioray.engine.session import connect
@@ -18,10 +20,12 @@ __all__ = [
     "AngiorayError",
     "InputError",
     "UsageError",
+    "compare",
     "connect",
     "demo",
     "evaluate",
     "info",
+    "tips",
     "train",
     "vessels",
 ]

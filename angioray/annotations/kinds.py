@@ -21,6 +21,10 @@ def kind_of(name: str) -> str | None:
     return next((kind for kind, pattern in _NAMES.items() if re.search(pattern, words)), None)
 
 
+def named_kinds(path: str) -> set[str]:
+    return {kind for each in read_outlines(path) if (kind := kind_of(each.name))}
+
+
 def drawn(path: str, kind: str, size: tuple[int, int]) -> shapely.Geometry:
     """Return what a file outlines as `kind` on an image of `size`, in its pixels.
 

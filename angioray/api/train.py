@@ -14,14 +14,17 @@ from angioray.engine.training import TrainingRun, count_workers, fit
 from angioray.errors import UsageError
 from angioray.models.card import ARCHITECTURES, Card
 from angioray.models.file import Model, load_model, save_model
-from angioray.models.networks import Segmenter
+from angioray.models.networks import Network
+from angioray.models.tasks import TASKS
 from angioray.progress import OnProgress, Progress, silent
 from angioray.reports.loss_plot import draw_losses
 from angioray.sources import storage
 from angioray.training.batches import Sampler, color_statistics
 from angioray.training.int8 import with_int8
-from angioray.training.recipes import RECIPES
-from angioray.training.samples import Labelled, check_minority_foreground, list_samples, load_sample
+from angioray.training.labelled import Labelled, check_minority_foreground
+from angioray.training.loading import load_sample
+from angioray.training.recipes import RECIPES, Recipe
+from angioray.training.samples import list_samples
 from angioray.training.splits import seen_hashes, split_samples
 from angioray.version import __version__
 
@@ -47,7 +50,10 @@ def train(
     arch: str = "fast",
     workers: int | None = None,
     steps: int | None = None,
+    batch: int | None = None,
+    crop_px: int | None = None,
     mpp: float | None = None,
+    channel: str | None = None,
     model_mpp: float | None = None,
     seed: int = 0,
     pretrained: bool = True,
@@ -60,22 +66,20 @@ def train(
     `mpp` is the pixel size of the images, and `model_mpp` the scale that the model works at.
     After an interruption, the same call goes on from its last checkpoint.
     """
-    if task != "vessels":
-        raise UsageError(f"There is no task {task!r} to train. The task is: vessels.")
-    if arch not in RECIPES:
-        raise UsageError(f"There is no architecture {arch!r}. Choose from {', '.join(RECIPES)}.")
-    if (steps is not None and steps < 1) or seed < 0:
-        raise UsageError("--steps must be 1 or more, and --seed 0 or more.")
-    if model_mpp is not None and not 0.1 <= model_mpp <= 8:
-        raise UsageError(f"--model-mpp can be 0.1 to 8 µm/px, not {model_mpp}.")
+    changes = {"steps": steps, "batch": batch, "crop_px": crop_px, "mpp": model_mpp}
+    recipe = _recipe(task, arch, {k: v for k, v in changes.items() if v is not None})
+    if seed < 0:
+        raise UsageError("--seed must be 0 or more.")
     path, shape = storage.absolute(out), ARCHITECTURES[arch]
     _check_replaceable(path)
-    recipe = replace(RECIPES[arch], steps=steps or RECIPES[arch].steps)
 
-    progress(Progress("Reading the training data"))
-    scale = model_mpp or shape.mpp
-    samples = [load_sample(sample, scale) for sample in list_samples(as_list(data), mpp=mpp)]
-    check_minority_foreground(samples)
+    listed = list_samples(as_list(data), mpp=mpp, channel=channel)
+    samples: list[Labelled] = []
+    for sample in listed:
+        progress(Progress("Reading the training data", len(samples), len(listed), "images"))
+        samples.append(load_sample(sample, recipe.mpp, task))
+    if not TASKS[task].points:
+        check_minority_foreground(samples)
     training, validation = split_samples(samples, seed)
     about = {
         "angioray_version": __version__,
@@ -88,15 +92,17 @@ def train(
     card = Card(
         task,
         arch,
-        scale,
+        recipe.mpp,
         shape.stride,
         shape.halo_px,
         *color_statistics(training),
+        cell_px=recipe.cell_px,
+        min_distance_um=recipe.min_distance_um,
         seen=tuple(seen_hashes(training + validation)),
         training=about,
     )
     progress(Progress("Starting"))
-    sampler = Sampler(training, recipe)
+    sampler = Sampler(training, recipe, card.classes)
     run = TrainingRun(_first_weights(card, seed, pretrained), recipe, sampler, validation, seed)
     checkpoints = f"{path}.checkpoints-{_identify(card, training + validation)}"
     with writing(out), connect(address, cpus=cpus) as cluster:
@@ -121,6 +127,23 @@ def train(
     return TrainedModel(path, model.id, model.card, plot)
 
 
+def _recipe(task: str, arch: str, changes: dict[str, Any]) -> Recipe:
+    if task not in RECIPES:
+        raise UsageError(f"There is no task {task!r} to train. Choose from {', '.join(RECIPES)}.")
+    if arch not in RECIPES[task]:
+        raise UsageError(
+            f"There is no architecture {arch!r} for {task}. Choose from {', '.join(RECIPES[task])}."
+        )
+    recipe = replace(RECIPES[task][arch], **changes)
+    if recipe.steps < 1 or recipe.batch < 2:
+        raise UsageError("--steps must be 1 or more, and --batch 2 or more.")
+    if recipe.crop_px not in range(64, 2049, 32):
+        raise UsageError(f"--crop can be 64 to 2048 pixels in steps of 32, not {recipe.crop_px}.")
+    if not 0.1 <= recipe.mpp <= 40:
+        raise UsageError(f"--model-mpp can be 0.1 to 40 µm/px, not {recipe.mpp}.")
+    return recipe
+
+
 def _check_replaceable(path: str) -> None:
     if storage.exists(path):
         try:
@@ -134,7 +157,7 @@ def _first_weights(card: Card, seed: int, pretrained: bool) -> Model:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         try:
-            weights: dict[str, Any] = Segmenter(card, pretrained=pretrained).state_dict()
+            weights: dict[str, Any] = Network(card, pretrained=pretrained).state_dict()
         except OSError as error:
             raise UsageError(
                 "The pretrained encoder cannot be downloaded from huggingface.co. Train once with "
@@ -148,4 +171,6 @@ def _identify(card: Card, samples: list[Labelled]) -> str:
     digest = hashlib.sha256(repr(card).encode())
     for sample in samples:
         digest.update(sample.digest.encode() + sample.mask.tobytes())
+        if sample.points is not None:
+            digest.update(sample.points.tobytes() + repr(sample.classes).encode())
     return digest.hexdigest()[:8]

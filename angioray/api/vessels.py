@@ -1,8 +1,5 @@
 """Slides in, microvessels out."""
 
-import logging
-import math
-from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -10,24 +7,21 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from angioray.api.arguments import Paths, as_list, writing
-from angioray.engine.pipeline import Outcome, explain, on_gpu, run_blocks, size_pool
-from angioray.engine.session import Cluster, connect
+from angioray.api.arguments import Paths, as_list
+from angioray.api.runs import Request, Workers, run, warn_of_overruled_mpp
+from angioray.engine.pipeline import Outcome, explain, run_blocks
 from angioray.errors import UsageError
-from angioray.histology.half import half_agrees
-from angioray.histology.slide import BlockSegmenter, finish_slide, plan_slide
+from angioray.histology.slide import BlockSegmenter, finish_slide, plan_slide, sample_fields
 from angioray.histology.vessels import VesselSizes
-from angioray.models.file import Model, load_model
-from angioray.models.runtime import block_px, choose_precision, load_runtime
+from angioray.images.scenes import split_scenes
+from angioray.models.file import load_model
+from angioray.models.runtime import block_px
 from angioray.progress import OnProgress, Progress, silent
 from angioray.reports.overlay import draw_overlay
 from angioray.results.folder import ResultsFolder
-from angioray.results.resume import pending
-from angioray.results.schemas import SLIDES
 from angioray.sources import storage
 from angioray.sources.inputs import Input, list_inputs
 
-_log = logging.getLogger(__name__)
 _BLOCK_SIZES = range(32, 8193)
 
 
@@ -54,90 +48,35 @@ def vessels(
     sizes = VesselSizes(min_area_um2, max_diameter_um, max_lumen_um)
     if block_size is not None and block_size not in _BLOCK_SIZES:
         raise UsageError(f"--block-size can be {_BLOCK_SIZES[0]} to {_BLOCK_SIZES[-1]} pixels.")
-    inputs = list_inputs(as_list(slides), mpp=mpp)
+    inputs = split_scenes(list_inputs(as_list(slides), mpp=mpp))
     if outlined := next((slide for slide in inputs if slide.regions), None):
         raise UsageError(
             f"The manifest gives regions for {outlined.id}, but only whole tissue can be measured. "
             "Remove the regions column."
         )
-    loaded = load_model(model)
+    models = {"vessels": load_model(model, "vessels")}
     folder = ResultsFolder(storage.absolute(out), "slides", "vessels")
-    with writing(out):
-        settings = {"model_id": loaded.id, **asdict(sizes)}
-        if precision:
-            settings["precision"] = choose_precision(loaded, precision, gpu=True)
-        folder.check(settings)
-        todo = pending(folder, inputs)
-        if done := len(inputs) - len(todo):
-            _log.info("%d of %d slides are done already.", done, len(inputs))
-        if todo:
-            progress(Progress("Starting"))
-            with connect(address, cpus=cpus) as cluster:
-                if fixed := folder.settings():
-                    precision = choose_precision(loaded, fixed["precision"], gpu=cluster.gpus > 0)
-                else:
-                    precision = _settle_precision(loaded, precision, cluster, list(todo))
-                about = {"model": {k: v for k, v in asdict(loaded.card).items() if k != "seen"}}
-                folder.begin({**settings, "precision": precision}, about)
-                _measure(todo, folder, loaded, precision, sizes, block_size, cluster, progress)
-        folder.set_column("patient_id", {s.id: s.patient_id for s in inputs if s.patient_given})
-        rows = folder.rows([slide.id for slide in inputs])
-    return pa.Table.from_pylist(rows, SLIDES).to_pandas()
 
+    def measure(todo: dict[Input, dict[str, Any]], workers: Workers) -> None:
+        card, sources, tally = workers.models["vessels"].card, list(todo), _Tally(len(todo))
+        side = block_size or block_px(card, workers.precisions["vessels"])
+        for outcome in run_blocks(
+            sources,
+            partial(plan_slide, mpp=card.mpp, block_px=side),
+            lambda: BlockSegmenter(workers.load()["vessels"], sizes),
+            workers.pool,
+        ):
+            if outcome.complete:
+                slide = sources[outcome.index]
+                row = {"slide_id": slide.id, "patient_id": slide.patient_id, **todo[slide]}
+                _commit(folder, slide, row, outcome, sizes)
+            progress(tally.update(outcome))
 
-def _settle_precision(
-    model: Model, asked: str | None, cluster: Cluster, slides: Sequence[Input]
-) -> str:
-    precision = choose_precision(model, asked, gpu=cluster.gpus > 0)
-    if precision != "float16":
-        return precision
-    load = partial(load_runtime, model, threads=1, gpu=True)
-    if on_gpu(lambda: half_agrees(load("float32"), load("float16"), slides)):
-        return precision
-    if asked:
-        raise UsageError(
-            "The model did not pass its float16 accuracy check on these slides. "
-            "Use --precision float32."
-        )
-    return "float32"
-
-
-def _measure(
-    todo: dict[Input, dict[str, Any]],
-    folder: ResultsFolder,
-    model: Model,
-    precision: str,
-    sizes: VesselSizes,
-    block_size: int | None,
-    cluster: Cluster,
-    progress: OnProgress,
-) -> None:
-    slides = list(todo)
-    gpu = cluster.gpus > 0 and precision != "int8" and bool(model.weights)
-    pool = size_pool(cluster, gpu=gpu)
-    outcomes = run_blocks(
-        slides,
-        partial(
-            plan_slide, mpp=model.card.mpp, block_px=block_size or block_px(model.card, precision)
-        ),
-        lambda: BlockSegmenter(
-            load_runtime(model, precision, threads=pool.threads, gpu=gpu), sizes
-        ),
-        pool,
+    settings = asdict(sizes)
+    request = Request(
+        inputs, folder, models, settings, sample_fields, True, precision, cpus, address
     )
-    tally = _Tally(len(slides))
-    for outcome in outcomes:
-        if outcome.complete:
-            slide = slides[outcome.index]
-            row = {
-                "slide_id": slide.id,
-                "patient_id": slide.patient_id,
-                "model_id": model.id,
-                "precision": precision,
-                **todo[slide],
-            }
-            _commit(folder, slide, row, outcome, sizes)
-        progress(tally.update(outcome))
+    return run(request, measure, progress)
 
 
 def _commit(
@@ -153,15 +92,7 @@ def _commit(
     if error is not None:
         folder.fail(slide.id, row, error)
         return
-    if (
-        slide.mpp
-        and plan.recorded_mpp
-        and not math.isclose(slide.mpp, plan.recorded_mpp, rel_tol=0.02)
-    ):
-        _log.warning(
-            "%s records %.4g µm/px, and was measured at the given %.4g.",
-            *(slide.id, plan.recorded_mpp, slide.mpp),
-        )
+    warn_of_overruled_mpp(slide, plan.recorded_mpp)
     ids = pa.repeat(slide.id, len(result.vessels["vessel_id"]))
     row = {**row, "status": "ok", **result.measures}
     folder.commit(slide.id, row, {"slide_id": ids, **result.vessels}, overlay)

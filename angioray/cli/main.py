@@ -11,7 +11,20 @@ from typer import Argument, Option
 
 import angioray
 from angioray.cli import tables
+from angioray.cli.compare import compare
+from angioray.cli.options import (
+    Address,
+    Channel,
+    Cpus,
+    Images,
+    Json,
+    Mpp,
+    Out,
+    PeripheralFilter,
+    Precision,
+)
 from angioray.cli.status import status
+from angioray.cli.tips import tips
 
 app = typer.Typer(
     add_completion=False,
@@ -19,21 +32,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
-Mpp = Annotated[
-    float | None,
-    Option(help="µm per pixel of every image that has no mpp in a sheet. Overrides the files."),
-]
-Precision = Annotated[
-    str | None,
-    Option(help="int8, float16 or float32. By default the fastest that passed its accuracy check."),
-]
-Cpus = Annotated[int | None, Option(help="Use no more CPUs than this.", rich_help_panel="Hardware")]
-Address = Annotated[
-    str | None,
-    Option(help="Join this Ray cluster (or set RAY_ADDRESS).", rich_help_panel="Hardware"),
-]
 
 
 def main() -> None:
@@ -69,7 +67,7 @@ def demo(
     out: Annotated[str, Argument(help="The folder to make.")],
     cpus: Cpus = None,
 ) -> None:
-    """Generate slides with known vessels, train on others like them, and measure them."""
+    """Generate images with known answers, train on others like them, and measure them."""
     with status() as progress:
         found = angioray.demo(out, cpus=cpus, progress=progress)
     tables.print_demo(found, out)
@@ -77,7 +75,7 @@ def demo(
 
 @app.command()
 def info(
-    images: Annotated[list[str], Argument(help="Files, folders, globs or a manifest.")],
+    images: Images,
     as_json: Json = False,
 ) -> None:
     """Show each image's size, pixel size, channels and levels."""
@@ -86,20 +84,25 @@ def info(
         typer.echo(json.dumps(found, indent=2))
     else:
         tables.print_info([image for image in found if not image["error"]])
-    _exit([image["error"] for image in found])
+    tables.exit_with([image["error"] for image in found])
 
 
 @app.command()
 def train(
-    task: Annotated[str, Argument(help="What to learn: vessels.")],
+    task: Annotated[str, Argument(help="vessels, tips, avascular or tufts.")],
     data: Annotated[list[str], Argument(help="Folders with images/ and labels/.")],
     out: Annotated[str, Option(help="The model file to write.")],
-    arch: Annotated[str, Option(help="fast, or the paper's fcn or fcn8s.")] = "fast",
-    steps: Annotated[int | None, Option(help="By default 1200 for fast, else 10000.")] = None,
+    arch: Annotated[
+        str, Option(help="fast, or a paper's: fcn, fcn8s (vessels), ssd (tips).")
+    ] = "fast",
+    steps: Annotated[int | None, Option(help="The length of training.")] = None,
+    batch: Annotated[int | None, Option(help="Crops in a step.")] = None,
+    crop: Annotated[int | None, Option(help="Side of a crop, in pixels.")] = None,
     mpp: Mpp = None,
+    channel: Channel = None,
     model_mpp: Annotated[
         float | None,
-        Option(help="µm per pixel that the model sees. By default 1 for fast, else 0.5."),
+        Option(help="µm per pixel that the model sees."),
     ] = None,
     seed: Annotated[int, Option(help="Sets the split, the first weights and the crops.")] = 0,
     pretrained: Annotated[bool, Option(help="Start from an ImageNet encoder (a download).")] = True,
@@ -118,6 +121,9 @@ def train(
             arch=arch,
             workers=workers,
             steps=steps,
+            batch=batch,
+            crop_px=crop,
+            channel=channel,
             mpp=mpp,
             model_mpp=model_mpp,
             seed=seed,
@@ -131,15 +137,31 @@ def train(
 
 @app.command()
 def evaluate(
-    model: Annotated[str, Argument(help="A model file, or dab.")],
+    model: Annotated[
+        str, Argument(help="A model file or dab; or a folder of other tip labels, or of results.")
+    ],
     data: Annotated[str, Argument(help="A folder with images/ and labels/.")],
     mpp: Mpp = None,
+    channel: Channel = None,
+    peripheral_filter: PeripheralFilter = True,
     precision: Precision = None,
+    plot: Annotated[
+        str | None, Option(help="For points: write the precision-recall curve and counts to a PNG.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Score a model on the test split, else on all that it has not seen."""
     with status() as progress:
-        figures = angioray.evaluate(model, data, mpp=mpp, precision=precision, progress=progress)
+        figures = angioray.evaluate(
+            model,
+            data,
+            mpp=mpp,
+            channel=channel,
+            peripheral_filter=peripheral_filter,
+            precision=precision,
+            plot=plot,
+            progress=progress,
+        )
     if as_json:
         typer.echo(json.dumps(figures, indent=2))
     else:
@@ -148,9 +170,9 @@ def evaluate(
 
 @app.command()
 def vessels(
-    slides: Annotated[list[str], Argument(help="Files, folders, globs or a manifest.")],
+    slides: Images,
     model: Annotated[str, Option(help="A model file, or dab for CD31 and CD34 immunostains.")],
-    out: Annotated[str, Option(help="The results folder. A rerun does only what is missing.")],
+    out: Out,
     mpp: Mpp = None,
     precision: Precision = None,
     min_area: Annotated[float, Option(help="The smallest vessel, in µm².")] = 20.0,
@@ -183,17 +205,8 @@ def vessels(
             address=address,
             progress=progress,
         )
-    tables.print_slides(rows, out)
-    failed = rows[rows["status"] == "failed"]
-    _exit(
-        [
-            f"{name}: {error}"
-            for name, error in zip(failed["slide_id"], failed["error"], strict=True)
-        ]
-    )
+    tables.finish_run(rows, tables.SLIDE_COLUMNS, out)
 
 
-def _exit(errors: list[str | None]) -> None:
-    for error in filter(None, errors):
-        tables.print_error(error)
-    raise typer.Exit(1 if any(errors) else 0)
+app.command()(tips)
+app.command()(compare)

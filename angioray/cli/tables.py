@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import re
+import sys
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,9 +16,18 @@ from rich.table import Table
 if TYPE_CHECKING:
     import pandas as pd
 
+    from angioray.api.demo import Demo
     from angioray.api.train import TrainedModel
 
 _MOST_ROWS = 40
+SLIDE_COLUMNS = {
+    "slide": ("slide_id", ""),
+    "status": ("status", ""),
+    "area mm²": ("analyzed_area_mm2", ",.2f"),
+    "vessels": ("vessel_count", ",.0f"),
+    "MVD /mm²": ("mvd_per_mm2", ".1f"),
+    "area fraction": ("vessel_area_fraction", ".2%"),
+}
 
 
 def print_error(message: str) -> None:
@@ -25,13 +36,16 @@ def print_error(message: str) -> None:
 
 
 def print_info(images: Sequence[Mapping[str, Any]]) -> None:
+    scenes = Counter(image["path"] for image in images)
     for image in images:
         mpp, mpp_y = image["mpp"], image["mpp_y"]
         pixel = "none recorded: pass --mpp when you measure"
         if mpp:
             sides = dict.fromkeys(f"{side:.5g}" for side in (mpp, mpp_y))
             pixel = f"{' × '.join(sides)} µm ({image['mpp_source']})"
-        print_line(image["path"] + (f", scene {image['scene']}" if image["scene"] else ""))
+        print_line(
+            image["path"] + (f", scene {image['scene']}" if scenes[image["path"]] > 1 else "")
+        )
         print_pairs(
             {
                 "format": image["format"],
@@ -39,6 +53,11 @@ def print_info(images: Sequence[Mapping[str, Any]]) -> None:
                 "pixel size": pixel,
                 "channels": f"{', '.join(image['channels'])} ({image['dtype']})",
                 "levels": ", ".join(f"{level['downsample']:.4g}×" for level in image["levels"]),
+                **{
+                    k: str(image[k])
+                    for k in ("name", "planes", "times", "instrument")
+                    if image[k] not in (None, "", 1)
+                },
             },
             indent="  ",
         )
@@ -46,15 +65,16 @@ def print_info(images: Sequence[Mapping[str, Any]]) -> None:
 
 def print_trained(trained: TrainedModel) -> None:
     validation, int8 = trained.card.validation, trained.card.int8
+    shown = ["dice", "mean_iou", "average_precision", "f1", "mean_class_f1"]
+    scores = ", ".join(f"{k} {validation[k]:.3f}" for k in shown if validation.get(k) is not None)
     verdict = "passed" if int8.get("passed") else "failed, so CPUs will use float32"
     if int8:
-        verdict += f" (Dice {int8['dice_int8']:.3f}, area {int8['area_change']:+.1%})"
+        verdict += f" ({int8['measure']} {int8['int8']:.3f}, amount {int8['amount_change']:+.1%})"
     print_pairs(
         {
             "model": trained.path,
             "model_id": trained.model_id,
-            "validation": f"Dice {validation['dice']:.3f}, mean IoU {validation['mean_iou']:.3f}, "
-            f"on {trained.card.training['validation_images']} images",
+            "validation": f"{scores}, on {trained.card.training['validation_images']} images",
             "kept": f"step {validation['step']}, threshold {validation['threshold']:.2f}",
             "int8 check": verdict,
             "loss plot": trained.loss_plot,
@@ -63,26 +83,35 @@ def print_trained(trained: TrainedModel) -> None:
 
 
 def print_figures(figures: Mapping[str, Any]) -> None:
-    print_pairs({k: _cell(v, ".3f" if isinstance(v, float) else "") for k, v in figures.items()})
+    flat = {}
+    for name, value in figures.items():
+        flat.update(
+            {f"{name} {k}": v for k, v in value.items()}
+            if isinstance(value, dict)
+            else {name: value}
+        )
+    print_pairs({k: _cell(v, ".3f" if isinstance(v, float) else "") for k, v in flat.items()})
 
 
-def print_slides(rows: pd.DataFrame, out: str) -> None:
-    columns = {
-        "slide": ("slide_id", ""),
-        "status": ("status", ""),
-        "area mm²": ("analyzed_area_mm2", ",.2f"),
-        "vessels": ("vessel_count", ",.0f"),
-        "MVD /mm²": ("mvd_per_mm2", ".1f"),
-        "area fraction": ("vessel_area_fraction", ".2%"),
-    }
-    print_table(rows.head(_MOST_ROWS), columns)
+def finish_run(rows: pd.DataFrame, columns: Mapping[str, tuple[str, str]], out: str) -> None:
+    """Print the measures that were taken and the failures, and exit. The first column is the id."""
+    taken = {title: column for title, column in columns.items() if rows[column[0]].notna().any()}
+    print_table(rows.head(_MOST_ROWS), taken)
     if len(rows) > _MOST_ROWS:
         print_line(f"... and {len(rows) - _MOST_ROWS} more")
-    done = int((rows["status"] == "ok").sum())
-    print_line(f"{done} ok, {len(rows) - done} failed. Tables and overlays are in {out}")
+    counts = ", ".join(f"{count} {name}" for name, count in rows["status"].value_counts().items())
+    print_line(f"{counts}. The results are in {out}")
+    failed = rows[rows["status"] == "failed"]
+    exit_with([f"{row[0]}: {row.error}" for row in failed.itertuples(index=False)])
 
 
-def print_demo(rows: pd.DataFrame, out: str) -> None:
+def exit_with(errors: Sequence[str | None]) -> None:
+    for error in filter(None, errors):
+        print_error(error)
+    sys.exit(1 if any(errors) else 0)
+
+
+def print_demo(demo: Demo, out: str) -> None:
     columns = {
         "slide": ("slide_id", ""),
         "µm/px": ("mpp", ".4g"),
@@ -91,9 +120,19 @@ def print_demo(rows: pd.DataFrame, out: str) -> None:
         "area found": ("vessel_area_fraction", ".2%"),
         "true area": ("true_vessel_area_fraction", ".2%"),
     }
-    print_table(rows, columns)
-    print_line("These slides are generated, and the demo's model is of no use on real tissue.")
-    print_line(f"Tables and overlays are in {out.rstrip('/')}/results")
+    print_table(demo.slides, columns)
+    print_line("")
+    columns = {
+        "flat mount": ("image_id", ""),
+        "group": ("group", ""),
+        "tips found": ("tip_count", ".0f"),
+        "true": ("true_tip_count", ".0f"),
+        "avascular": ("avascular_fraction", ".1%"),
+    }
+    print_table(demo.flatmounts, columns)
+    print_line("")
+    print_line("All of this is generated, and the demo's models are of no use on real tissue.")
+    print_line(f"Tables, overlays and plots are in {out}")
 
 
 def print_table(rows: pd.DataFrame, columns: Mapping[str, tuple[str, str]]) -> None:

@@ -18,6 +18,7 @@ from angioray.engine.session import Cluster
 from angioray.errors import AngiorayError, UsageError
 
 _ACTOR_GB = 1.5
+_MAX_THREADS = 8
 _ACTORS_PER_GPU = 4  # While one uses the GPU, the others decode.
 
 
@@ -28,13 +29,23 @@ class Pool:
     gpus_each: float
 
 
-def size_pool(cluster: Cluster, *, gpu: bool) -> Pool:
-    """Prefer one thread an actor, which keeps every core busy, as far as memory allows."""
+def size_pool(cluster: Cluster, *, gpu: bool, units: int | None = None) -> Pool:
+    """Prefer one thread an actor, which keeps every core busy, as far as memory allows.
+
+    No more actors start than there are `units` of work, where that is known.
+    """
     if gpu:
         per_gpu = max(1, min(_ACTORS_PER_GPU, cluster.cpus // cluster.gpus))
-        return Pool(min(cluster.cpus, cluster.gpus * per_gpu), 1, math.floor(100 / per_gpu) / 100)
+        return Pool(
+            min(units or cluster.cpus, cluster.cpus, cluster.gpus * per_gpu),
+            1,
+            math.floor(100 / per_gpu) / 100,
+        )
     threads = math.ceil(cluster.cpus / max(1, cluster.memory_gb // _ACTOR_GB))
-    return Pool(cluster.cpus // threads, threads, 0)
+    threads = max(
+        threads, min(_MAX_THREADS, cluster.cpus // (units or cluster.cpus), cluster.node_cpus)
+    )
+    return Pool(min(units or cluster.cpus, cluster.cpus // threads), threads, 0)
 
 
 @dataclass
@@ -65,19 +76,48 @@ def run_blocks(
     `plan(input)` gives a plan and its blocks. `start_worker()` runs once in each actor, and gives
     the function that is called with an input and one of its blocks.
     """
-    rows = [_row(index, -1, each) for index, each in enumerate(inputs)]
-    dataset = ray.data.from_items(rows, override_num_blocks=len(rows))
-    # A Ray block per row spreads one image over all actors.
-    dataset.context.target_max_block_size = 1
     # The actors hold every CPU, so planning must ask for none.
-    dataset = dataset.map_batches(
+    planned = _dataset(inputs, -1).map_batches(
         _Planner,
         fn_constructor_args=(plan,),
         batch_size=None,
         batch_format="pyarrow",
         num_cpus=0,
-        compute=ray.data.ActorPoolStrategy(size=min(len(rows), math.ceil(pool.actors / 2))),
-    ).map_batches(
+        compute=ray.data.ActorPoolStrategy(size=min(len(inputs), math.ceil(pool.actors / 2))),
+    )
+    outcomes: dict[int, Outcome] = {}
+    for index, number, value in _work(planned, start_worker, pool):
+        outcome = outcomes.setdefault(index, Outcome(index))
+        failed = isinstance(value, _Failure)
+        if failed:
+            outcome.error = outcome.error or value.message
+        if number >= 0:
+            outcome.results[number] = value
+        else:
+            outcome.plan, outcome.expected = (None, 0) if failed else value
+        yield outcomes.pop(index) if outcome.complete else outcome
+
+
+def run_whole(
+    inputs: Sequence[Any], start_worker: Callable[[], Callable[[Any], Any]], pool: Pool
+) -> Iterator[tuple[int, Any, str | None]]:
+    """Give each input to one actor, and yield its index with its result or its error."""
+    for index, _, value in _work(_dataset([(each,) for each in inputs], 0), start_worker, pool):
+        yield (index, None, value.message) if isinstance(value, _Failure) else (index, value, None)
+
+
+def _dataset(values: Sequence[Any], number: int) -> ray.data.Dataset:
+    rows = [_row(index, number, value) for index, value in enumerate(values)]
+    dataset = ray.data.from_items(rows, override_num_blocks=len(rows))
+    # A Ray block per row spreads one image over all actors.
+    dataset.context.target_max_block_size = 1
+    return dataset
+
+
+def _work(
+    dataset: ray.data.Dataset, start_worker: Callable[[], Any], pool: Pool
+) -> Iterator[tuple[int, int, Any]]:
+    done = dataset.map_batches(
         _Worker,
         fn_constructor_args=(start_worker, pool.threads),
         batch_size=None,
@@ -86,20 +126,11 @@ def run_blocks(
         num_gpus=pool.gpus_each,
         compute=ray.data.ActorPoolStrategy(size=pool.actors, max_tasks_in_flight_per_actor=2),
     )
-    outcomes: dict[int, Outcome] = {}
-    for batch in dataset.iter_batches(batch_size=None, prefetch_batches=0, batch_format="pyarrow"):
+    for batch in done.iter_batches(batch_size=None, prefetch_batches=0, batch_format="pyarrow"):
         for index, number, value in _unpack(batch):
             if isinstance(value, UsageError):
                 raise value
-            outcome = outcomes.setdefault(index, Outcome(index))
-            failed = isinstance(value, _Failure)
-            if failed:
-                outcome.error = outcome.error or value.message
-            if number >= 0:
-                outcome.results[number] = value
-            else:
-                outcome.plan, outcome.expected = (None, 0) if failed else value
-            yield outcomes.pop(index) if outcome.complete else outcome
+            yield index, number, value
 
 
 def on_gpu(function: Callable[[], Any]) -> Any:

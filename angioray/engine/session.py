@@ -23,6 +23,8 @@ from angioray.errors import UsageError
 @dataclass(frozen=True)
 class Cluster:
     cpus: int
+    node_cpus: int
+    """Of the largest node."""
     gpus: int
     memory_gb: float
     scratch: str | None
@@ -53,6 +55,7 @@ def connect(address: str | None = None, *, cpus: int | None = None) -> Iterator[
             raise UsageError("The Ray cluster has no CPUs. Start a worker node first.")
         yield Cluster(
             min(cpus or available, available),
+            int(max(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"])),
             int(resources.get("GPU", 0)),
             resources.get("memory", 0) / 1e9,
             _scratch,
@@ -111,6 +114,7 @@ def _embedded(cpus: int | None) -> Iterator[None]:
         ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",  # Listen on loopback only.
         "GLOO_SOCKET_IFNAME": "lo0" if os.uname().sysname == "Darwin" else "lo",
         "NCCL_SOCKET_IFNAME": "lo",
+        "RAY_worker_niceness": "0",  # Else any busy program starves the workers.
         "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
     }
     with (

@@ -29,10 +29,11 @@ from angioray.errors import AngiorayError, UsageError
 from angioray.models.file import Model
 from angioray.progress import OnProgress, Progress
 from angioray.sources import storage
-from angioray.training.batches import Sampler
+from angioray.training.batches import Batch, Sampler
+from angioray.training.labelled import Labelled
 from angioray.training.loop import Learner
 from angioray.training.recipes import Recipe
-from angioray.training.samples import Labelled
+from angioray.training.validation import quality
 
 _STEPS_PER_TASK = 10
 _WINDOW_BYTES = 2**28
@@ -72,8 +73,7 @@ def fit(
     run: TrainingRun, cluster: Cluster, workers: int, checkpoints: str, progress: OnProgress
 ) -> Trained:
     """Train, going on from the last checkpoint in the folder `checkpoints` if it has one."""
-    node_cpus = max(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"])
-    threads = max(1, int(min(node_cpus, cluster.cpus // workers)))
+    threads = max(1, min(cluster.node_cpus, cluster.cpus // workers))
     filesystem, folder = storage.locate(checkpoints)
     with _relay(progress) as queue:
         trainer = TorchTrainer(
@@ -135,12 +135,12 @@ def _train(config: dict[str, Any]) -> Trained | None:
         with checkpoint.as_directory() as folder:
             learner.restore(Path(folder))
 
-    interval = min(250, max(10, steps // _VALIDATIONS))
+    interval = _validation_interval(run)
     size = max(2, math.ceil(run.recipe.batch / workers))
-    window = max(_STEPS_PER_TASK, _WINDOW_BYTES // (4 * size * run.recipe.crop_px**2))
+    window = max(_STEPS_PER_TASK, _WINDOW_BYTES // (5 * size * run.recipe.crop_px**2))
     windows = [range(at, min(at + window, steps)) for at in range(learner.step, steps, window)]
-    for pixels, masks in _batches(config["sampler"], (run.seed, rank), windows, size):
-        learner.learn(pixels, masks)
+    for batch in _batches(config["sampler"], (run.seed, rank), windows, size):
+        learner.learn(batch)
         if learner.step % interval == 0 or learner.step == steps:
             if learner.diverged:
                 return None
@@ -148,11 +148,18 @@ def _train(config: dict[str, Any]) -> Trained | None:
         if rank == 0:
             note = f"loss {np.mean(learner.losses[-20:]):.3f}"
             if learner.validations:
-                note += f", validation Dice {learner.validations[-1]['dice']:.3f}"
+                note += ", validation {} {:.3f}".format(*quality(learner.validations[-1]))
             config["queue"].put(Progress("Training", learner.step, steps, "steps", note))
     if rank:
         return None
     return Trained(learner.best_model(), learner.losses, learner.validations)
+
+
+def _validation_interval(run: TrainingRun) -> int:
+    """Validate some twenty times, but so seldom that it takes a small share of the time."""
+    pixels = sum(np.prod(sample.pixels.shape[:2]) for sample in run.validation)
+    affordable = 3 * pixels // (run.recipe.batch * run.recipe.crop_px**2)
+    return int(max(10, affordable, min(250, run.recipe.steps // _VALIDATIONS)))
 
 
 def _meet(scratch: str, rank: int, workers: int, device: torch.device) -> None:
@@ -179,7 +186,7 @@ def _checkpoint(learner: Learner, validation: list[Labelled], rank: int) -> None
 
 def _batches(
     sampler: ray.ObjectRef, seed: tuple[int, int], windows: list[range], size: int
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+) -> Iterator[Batch]:
     """Yield one worker's batches. A dataset of its own gives every worker equally many.
 
     Each window of steps is drawn whole, while the one before is used. One long dataset would have
@@ -190,8 +197,7 @@ def _batches(
         cv2.setNumThreads(1)
         source = ray.get(sampler)
         batches = [source.batch((*seed, step), size) for step in rows["item"]]
-        pixels, masks = map(np.stack, zip(*batches, strict=True))
-        return {"pixels": pixels, "masks": masks}
+        return dict(zip(Batch._fields, map(np.stack, zip(*batches, strict=True)), strict=True))
 
     def prepare(window: range) -> list[dict[str, np.ndarray]]:
         configure_data()
@@ -208,7 +214,7 @@ def _batches(
         for window in [*windows, None]:
             coming = window and pool.submit(prepare, window)
             for chunk in chunks:
-                yield from zip(chunk["pixels"], chunk["masks"], strict=True)
+                yield from map(Batch, *(chunk[name] for name in Batch._fields))
             chunks = coming.result() if coming else []
 
 

@@ -1,7 +1,10 @@
 """Regions, as shapely geometries in µm: from masks, to pixels, and against many small shapes."""
 
+from typing import Any
+
 import numpy as np
 import shapely
+from numpy.typing import ArrayLike
 
 from angioray.geometry.boxes import Box
 from angioray.geometry.outlines import trace
@@ -25,6 +28,26 @@ def pixels_inside(
     y, x = np.ogrid[box.top : box.bottom, box.left : box.right]
     rows, columns = np.nonzero(shapely.contains_xy(shape, (x + 0.5) * mpp, (y + 0.5) * mpp))
     return rows + box.top, columns + box.left
+
+
+def rasterize(region: shapely.Geometry, mpp: float, array_shape: tuple[int, ...]) -> np.ndarray:
+    """Return a mask of the pixels whose centers lie in `region`."""
+    mask = np.zeros(array_shape, bool)
+    for part in shapely.get_parts(region):
+        if part.area:
+            mask[pixels_inside(part, mpp, array_shape)] = True
+    return mask
+
+
+def values_at(array: np.ndarray, mpp: float, xy: np.ndarray) -> np.ndarray:
+    """Return a map's values under (n, 2) points."""
+    x, y = np.clip(xy // mpp, 0, np.array(array.shape[1::-1]) - 1).astype(int).T
+    return array[y, x]
+
+
+def scaled(shapes: Any, factors: ArrayLike) -> Any:
+    """Multiply the coordinates of one shape or many, along x and y."""
+    return shapely.transform(shapes, lambda xy: xy * factors)
 
 
 def clipped_areas(shapes: np.ndarray, region: shapely.Geometry) -> np.ndarray:

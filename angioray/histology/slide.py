@@ -1,7 +1,7 @@
 """The three steps of a slide: plan its blocks, segment each, and put the results together."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,7 +66,7 @@ class SlideResult:
 
 def plan_slide(slide: Input, mpp: float, block_px: int) -> tuple[SlidePlan, list[Block]]:
     """Find the tissue, and the blocks at scale `mpp` that cover it."""
-    with open_image(slide.path, mpp=slide.mpp) as image:
+    with open_image(slide.path, mpp=slide.mpp, scene=slide.scene) as image:
         tissue = find_tissue(image)
         if min(tissue.mask.shape) < 2:
             raise InputError(f"{slide.path} is too small to measure. Check its pixel size.")
@@ -82,6 +82,14 @@ def plan_slide(slide: Input, mpp: float, block_px: int) -> tuple[SlidePlan, list
             *_picture(image, tissue),
         )
     return plan, plan_blocks(whole, block_px, cells)
+
+
+def sample_fields(slide: Input, mpp: float) -> Iterator[np.ndarray]:
+    """Yield the pixels of up to 16 small fields, spread over the tissue."""
+    _, blocks = plan_slide(slide, mpp, 512)
+    with open_image(slide.path, mpp=slide.mpp, scene=slide.scene) as image:
+        for block in blocks[:: len(blocks) // 16 + 1]:
+            yield image.read(block.core, mpp).pixels
 
 
 class BlockSegmenter:
@@ -115,7 +123,7 @@ class BlockSegmenter:
     def _image(self, slide: Input) -> Image:
         if self._open is None or self._open[0] != slide:
             self.close()
-            self._open = slide, open_image(slide.path, mpp=slide.mpp)
+            self._open = slide, open_image(slide.path, mpp=slide.mpp, scene=slide.scene)
         return self._open[1]
 
 

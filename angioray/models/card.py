@@ -5,8 +5,6 @@ from typing import Any, NamedTuple
 
 
 class Architecture(NamedTuple):
-    mpp: float
-    """The scale that it is trained at by default."""
     stride: int
     halo_px: int
     """Covers the receptive field on every side, and is a multiple of the stride."""
@@ -15,10 +13,14 @@ class Architecture(NamedTuple):
 
 
 ARCHITECTURES = {
-    "fast": Architecture(mpp=1.0, stride=16, halo_px=144, block_px=2048),
-    "fcn": Architecture(mpp=0.5, stride=16, halo_px=128, block_px=1280),
-    "fcn8s": Architecture(mpp=0.5, stride=32, halo_px=256, block_px=1024),
+    "fast": Architecture(stride=16, halo_px=144, block_px=2048),
+    "fcn": Architecture(stride=16, halo_px=128, block_px=1280),
+    "fcn8s": Architecture(stride=32, halo_px=256, block_px=1024),
+    "ssd": Architecture(stride=8, halo_px=64, block_px=1024),
 }
+
+BOX_PX = 64
+"""The side of the `ssd` network's one default box, and the unit of its offsets."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,13 @@ class Card:
     halo_px: int
     mean: tuple[float, ...] = (0.0, 0.0, 0.0)
     std: tuple[float, ...] = (1.0, 1.0, 1.0)
-    """Of the red, green and blue values, 0 to 255."""
+    """Of each channel's values, 0 to 255."""
+    cell_px: int = 4
+    """The stride of the network's finest map."""
+    classes: tuple[str, ...] = ()
+    """Of points, where there are several."""
+    min_distance_um: float = 0.0
+    """Of two points closer than this, one is a duplicate."""
     threshold: float = 0.5
     seen: tuple[str, ...] = ()
     """Hashes of the images and groups that training and validation used."""

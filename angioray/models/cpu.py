@@ -24,13 +24,15 @@ def convert(model: Model) -> openvino.Model:
 
     from angioray.models.eager import build
 
-    example = torch.zeros(1, 64, 64, 3, dtype=torch.uint8)
+    colors = [3] if len(model.card.mean) == 3 else []
+    example = torch.zeros(1, 64, 64, *colors, dtype=torch.uint8)
     with warnings.catch_warnings(action="ignore"):  # The tracer's notes are not for users.
-        return openvino.convert_model(build(model), example_input=example, input=[1, -1, -1, 3])
+        shape = [1, -1, -1, *colors]
+        return openvino.convert_model(build(model), example_input=example, input=shape)
 
 
 def quantize(graph: openvino.Model, crops: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
-    """Return `graph` in int8, calibrated on (h, w, 3) `crops`, as the model file stores it."""
+    """Return `graph` in int8, calibrated on `crops`, as the model file stores it."""
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF imports it.
     with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
         import nncf

@@ -12,6 +12,7 @@ import safetensors.numpy
 from angioray.errors import UsageError
 from angioray.models import dab
 from angioray.models.card import ARCHITECTURES, Card
+from angioray.models.tasks import TASKS
 from angioray.sources import storage
 
 FORMAT_VERSION = 1
@@ -41,8 +42,18 @@ def save_model(model: Model, path: storage.PathLike) -> Model:
     return Model(model.card, model.weights, model.int8, _identify(data))
 
 
-def load_model(path: storage.PathLike) -> Model:
-    """Read a model file, or return the built-in model of that name."""
+def load_model(path: storage.PathLike, task: str | None = None) -> Model:
+    """Read a model file, or return the built-in model of that name. It must be one for `task`."""
+    model = _load(path)
+    if task not in (None, model.card.task):
+        raise UsageError(
+            f"{path} is a model for {model.card.task}, and one for {task} is needed here. "
+            f"`angioray train {task}` makes one."
+        )
+    return model
+
+
+def _load(path: storage.PathLike) -> Model:
     if str(path).lower() == "dab":
         return Model(dab.CARD, id=dab.ID)
     remedy = "Pass a file that `angioray train` wrote, or `dab` for an immunostain."
@@ -79,7 +90,9 @@ def _check(card: Card) -> None:
         and isinstance(card.halo_px, int)
         and card.halo_px in range(0, 1025, card.stride)
         and 0 < card.threshold < 1
-        and len(card.mean) == len(card.std) == 3
+        and len(card.mean) == len(card.std) == (1 if TASKS[card.task].fluorescent else 3)
+        and card.cell_px in (2, 4, 8)
+        and 0 <= card.min_distance_um <= 100
         and all(map(math.isfinite, card.mean))
         and all(0 < value < math.inf for value in (card.mpp, *card.std))
     ):

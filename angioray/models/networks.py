@@ -1,4 +1,4 @@
-"""Segmentation networks. Each maps normalized (n, 3, h, w) pixels to (n, 1, h, w) logits."""
+"""The networks. Each maps normalized (n, channels, h, w) pixels to a map of logits."""
 
 import timm
 import torch
@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from angioray.models.card import Card
+from angioray.models.tasks import TASKS
 
 
 class _CappedRelu(nn.Hardtanh):
@@ -16,30 +17,49 @@ class _CappedRelu(nn.Hardtanh):
 
 
 class Fast(nn.Module):
-    """ResNet-18 down to stride 16, with a thin pyramid decoder back to stride 4."""
+    """ResNet-18 down to stride 16, with a thin pyramid decoder back to stride `cell_px`."""
 
-    def __init__(self, pretrained: bool, width: int = 48) -> None:
+    def __init__(
+        self, pretrained: bool, channels: int, outputs: int, cell_px: int, width: int = 48
+    ) -> None:
         super().__init__()
+        depths = range(cell_px.bit_length() - 2, 4)
         self.encoder = timm.create_model(
             "resnet18.a1_in1k",
             pretrained,
+            in_chans=channels,
             features_only=True,
-            out_indices=(1, 2, 3),
+            out_indices=tuple(depths),
             act_layer=_CappedRelu,
         )
-        self.lateral = nn.ModuleList(_unit(channels, width, 1) for channels in (64, 128, 256))
-        self.blend = nn.ModuleList(_unit(width, width, 3) for _ in range(2))
-        self.head = nn.Conv2d(width, 1, 1)
+        self.lateral = nn.ModuleList(_unit((64, 64, 128, 256)[i], width, 1) for i in depths)
+        self.blend = nn.ModuleList(_unit(width, width, 3) for _ in depths[1:])
+        self.head = nn.Conv2d(width, outputs, 1)
         assert self.head.bias is not None
-        nn.init.constant_(self.head.bias, -2.0)  # Most of a slide is background.
+        self.head.bias.data[0] = -2.0  # Most of an image is background.
 
     def forward(self, pixels: Tensor) -> Tensor:
         features = self.encoder(pixels)
-        fused = self.lateral[2](features[2])
-        for i in (1, 0):
+        fused = self.lateral[-1](features[-1])
+        for i in reversed(range(len(self.blend))):
             coarse = functional.interpolate(fused, scale_factor=2.0)
             fused = self.blend[i](coarse + self.lateral[i](features[i]))
-        return functional.interpolate(self.head(fused), scale_factor=4.0, mode="bilinear")
+        return self.head(fused)
+
+
+class Ssd(nn.Module):
+    """The network of Zingman et al. 2021: VGG-16 up to conv4_3, and one predictor at stride 8."""
+
+    def __init__(self, pretrained: bool) -> None:
+        super().__init__()
+        # For one channel, timm sums the first layer's filters over the three colors.
+        vgg = timm.create_model("vgg16.tv_in1k", pretrained, in_chans=1)
+        self.features = nn.Sequential(*list(vgg.get_submodule("features").children())[:23])
+        self.scale = nn.Parameter(torch.full((1, 512, 1, 1), 20.0))  # SSD's L2 normalization.
+        self.head = nn.Conv2d(512, 3, 3, padding=1)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.head(functional.normalize(self.features(pixels), eps=1e-4) * self.scale)
 
 
 class Fcn(nn.Module):
@@ -82,26 +102,43 @@ class Fcn(nn.Module):
         return fused
 
 
-class Segmenter(nn.Module):
-    """A network with its normalization: (n, h, w, 3) uint8 pixels to (n, h, w) uint8 scores."""
+class Network(nn.Module):
+    """An architecture with its normalization, for (n, h, w, 3) or (n, h, w) uint8 pixels.
+
+    For a mask it gives (n, h, w) uint8 scores. For points it gives float32 with a row per cell of
+    `cell_px` a side: the score's logit, the offset in x and y, and a logit for each class.
+    """
 
     mean: Tensor
     std: Tensor
 
     def __init__(self, card: Card, *, pretrained: bool = False) -> None:
         super().__init__()
-        self.network = (
-            Fast(pretrained) if card.arch == "fast" else Fcn(pretrained, card.arch == "fcn8s")
-        )
-        self.register_buffer("mean", torch.tensor(card.mean).view(1, 3, 1, 1), persistent=False)
-        self.register_buffer("std", torch.tensor(card.std).view(1, 3, 1, 1), persistent=False)
+        self.points = TASKS[card.task].points
+        self.enlarge = card.cell_px if card.arch == "fast" and not self.points else 1
+        self.network: nn.Module
+        if card.arch == "fast":
+            outputs = 3 + len(card.classes) if self.points else 1
+            self.network = Fast(pretrained, len(card.mean), outputs, card.cell_px)
+        elif card.arch == "ssd":
+            self.network = Ssd(pretrained)
+        else:
+            self.network = Fcn(pretrained, card.arch == "fcn8s")
+        self.register_buffer("mean", torch.tensor(card.mean).view(1, -1, 1, 1), persistent=False)
+        self.register_buffer("std", torch.tensor(card.std).view(1, -1, 1, 1), persistent=False)
 
     def logits(self, pixels: Tensor) -> Tensor:
-        normalized = (pixels.permute(0, 3, 1, 2).float() - self.mean) / self.std
-        return self.network(normalized)[:, 0].float()
+        """Return (n, channels, rows, columns)."""
+        planes = (pixels if pixels.dim() == 4 else pixels.unsqueeze(3)).permute(0, 3, 1, 2)
+        logits = self.network((planes.float() - self.mean) / self.std).float()
+        if self.enlarge > 1:
+            return functional.interpolate(logits, scale_factor=float(self.enlarge), mode="bilinear")
+        return logits
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return (self.logits(pixels).sigmoid() * 255 + 0.5).to(torch.uint8)
+        if self.points:
+            return self.logits(pixels).permute(0, 2, 3, 1)
+        return (self.logits(pixels)[:, 0].sigmoid() * 255 + 0.5).to(torch.uint8)
 
 
 def _unit(inputs: int, outputs: int, side: int) -> nn.Module:

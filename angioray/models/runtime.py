@@ -1,32 +1,90 @@
 """A model made ready to run, and the one way that a part of an image goes through it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from scipy.special import expit, logit
 
 from angioray.errors import UsageError
-from angioray.geometry.blocks import plan_blocks
+from angioray.geometry.blocks import cells_near, plan_blocks
 from angioray.geometry.boxes import Box
+from angioray.geometry.points import POINT, suppress
+from angioray.geometry.regions import values_at
 from angioray.models import dab
-from angioray.models.card import ARCHITECTURES, Card
+from angioray.models.card import ARCHITECTURES, BOX_PX, Card
 from angioray.models.file import Model
+from angioray.models.tasks import TASKS
 
 PRECISIONS = ("int8", "float16", "float32")
 
 
+MIN_CONFIDENCE = 0.05
+"""Fainter points are never looked at."""
+
+Read = Callable[[Box], np.ndarray]
+Area = tuple[np.ndarray, float]
+"""A mask of a whole image, and its µm per pixel."""
+
+
 @dataclass(frozen=True)
 class Runtime:
+    """Each result is what a single pass over the whole image would give."""
+
     card: Card
     predict: Callable[[np.ndarray], np.ndarray]
-    """From (h, w, 3) uint8 pixels, with sides a multiple of the stride, to (h, w) uint8 scores."""
+    """From uint8 pixels, with sides a multiple of the stride, to what `Network` gives."""
+    precision: str = "float32"
 
-    def score(self, box: Box, whole: Box, read: Callable[[Box], np.ndarray]) -> np.ndarray:
-        """Return the scores in `box` that a single pass over the `whole` image would give.
+    def score(self, box: Box, whole: Box, read: Read) -> np.ndarray:
+        """Return the scores in `box`, which starts at a multiple of the stride."""
+        scores, seen = self._run(box, whole, read)
+        return scores[box.within(seen)]
 
-        The box starts at a multiple of the stride.
+    def detect(self, box: Box, whole: Box, read: Read) -> np.ndarray:
+        """Return the points that the cells of `box` find, with their duplicates."""
+        (cells, seen), card = self._run(box, whole, read), self.card
+        logits = np.ascontiguousarray(cells[..., 0])
+        peaks = (logits > logit(MIN_CONFIDENCE)) & (logits == cv2.dilate(logits, np.ones((3, 3))))
+        corners = np.argwhere(peaks)[:, ::-1] * card.cell_px + seen[:2]
+        own = ((corners >= box[:2]) & (corners < box[2:])).all(axis=1)
+        found = cells[peaks][own]
+        offsets = found[:, 1:3] * (BOX_PX if card.arch == "ssd" else card.cell_px)
+        points = np.zeros(len(found), POINT)
+        points["xy"] = np.clip(corners[own] + card.cell_px / 2 + offsets, 0, whole[2:]) * card.mpp
+        points["confidence"] = expit(found[:, 0].astype(float))
+        if card.classes:
+            points["kind"] = found[:, 3:].argmax(axis=1)
+        return points
+
+    def score_array(self, pixels: np.ndarray, area: Area | None = None) -> np.ndarray:
+        """Return the scores of an image that is in memory, at the model's scale.
+
+        Far from `area` they are not worked out, and are 0.
         """
+        scores = np.zeros(pixels.shape[:2], np.uint8)
+        for box, whole, read in self._blocks(pixels, area):
+            scores[box.within(whole)] = self.score(box, whole, read)
+        return scores
+
+    def detect_array(self, pixels: np.ndarray, area: Area | None = None) -> np.ndarray:
+        """Return the points in `area` of an image that is in memory, most confident first."""
+        parts = [self.detect(*block) for block in self._blocks(pixels, area)]
+        points = np.concatenate([np.empty(0, POINT), *parts])
+        if area:
+            points = points[values_at(*area, points["xy"]) > 0]
+        return suppress(points, self.card.min_distance_um)
+
+    def marks(self, pixels: np.ndarray) -> np.ndarray:
+        """Return which pixels or cells of a small image are above the threshold."""
+        whole = Box(0, 0, pixels.shape[1], pixels.shape[0])
+        out, _ = self._run(whole, whole, lambda box: pixels)
+        if TASKS[self.card.task].points:
+            return out[..., 0] > logit(self.card.threshold)
+        return out > int(self.card.threshold * 255)
+
+    def _run(self, box: Box, whole: Box, read: Read) -> tuple[np.ndarray, Box]:
         stride = self.card.stride
         seen = box.grown(self.card.halo_px)
         seen = seen._replace(
@@ -36,17 +94,13 @@ class Runtime:
         below, beside = -seen.height % stride, -seen.width % stride
         if below or beside:
             pixels = cv2.copyMakeBorder(pixels, 0, below, 0, beside, cv2.BORDER_REPLICATE)
-        return self.predict(np.ascontiguousarray(pixels))[box.within(seen)]
+        return self.predict(np.ascontiguousarray(pixels)), seen
 
-    def score_array(self, pixels: np.ndarray) -> np.ndarray:
-        """Return the scores of an image that is in memory, at the model's scale."""
-        whole = Box(0, 0, pixels.shape[1], pixels.shape[0])
-        scores = np.empty(pixels.shape[:2], np.uint8)
-        for block in plan_blocks(whole, block_px(self.card, "float32")):
-            scores[block.core.within(whole)] = self.score(
-                block.core, whole, lambda box: pixels[box.within(whole)]
-            )
-        return scores
+    def _blocks(self, pixels: np.ndarray, area: Area | None) -> Iterator[tuple[Box, Box, Read]]:
+        whole, card = Box(0, 0, pixels.shape[1], pixels.shape[0]), self.card
+        cells = cells_near(*area, whole, card.mpp, card.min_distance_um) if area else None
+        for block in plan_blocks(whole, block_px(card, self.precision), cells):
+            yield block.core, whole, lambda box: pixels[box.within(whole)]
 
 
 def load_runtime(model: Model, precision: str, *, threads: int, gpu: bool = False) -> Runtime:
@@ -61,11 +115,12 @@ def load_runtime(model: Model, precision: str, *, threads: int, gpu: bool = Fals
 
         device = torch.device("cuda")
         network = eager.place(eager.build(model), device)
-        return Runtime(model.card, eager.predictor(network, device, half=precision == "float16"))
+        predict = eager.predictor(network, device, half=precision == "float16")
+        return Runtime(model.card, predict, precision)
     from angioray.models import cpu
 
     graph = cpu.read_int8(model.int8) if precision == "int8" else cpu.convert(model)
-    return Runtime(model.card, cpu.predictor(graph, threads))
+    return Runtime(model.card, cpu.predictor(graph, threads), precision)
 
 
 def block_px(card: Card, precision: str) -> int:

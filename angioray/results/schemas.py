@@ -22,6 +22,7 @@ _SOURCE = (
     ("model_id", _TEXT, "The start of the model file's SHA-256"),
     ("precision", _TEXT, "`int8`, `float16` or `float32`"),
     ("path", _TEXT, "The image's file"),
+    ("scene", _COUNT, "The scene, in a file of several"),
     ("file_hash", _TEXT, "A hash of the file's size and of samples of its content"),
     ("file_modified", _TEXT, "The file's modification time or ETag"),
     ("outlines_hash", _TEXT, "A hash of the drawn outlines that were used"),
@@ -61,7 +62,11 @@ VESSELS = _schema(
 )
 
 FLATMOUNTS = _schema(
-    ("image_id", _TEXT, "From the manifest, else the file's name, with the scene if it has several"),
+    (
+        "image_id",
+        _TEXT,
+        "From the manifest, else the file's name, with the scene if it has several",
+    ),
     ("status", _TEXT, "`ok` or `failed`"),
     ("error", _TEXT, "The cause of a failure, and its remedy"),
     ("instrument", _TEXT, "The microscope, as the file names it"),
@@ -78,7 +83,6 @@ FLATMOUNTS = _schema(
     ("tuft_fraction", _REAL, "That area over the retina's, 0 to 1"),
     ("avascular_source", _TEXT, "`outlines`, or the id of the model"),
     ("tuft_source", _TEXT, "`outlines`, or the id of the model"),
-    ("scene", _COUNT, "The scene, in a file of several"),
     *_SOURCE,
 )
 

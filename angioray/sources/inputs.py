@@ -27,6 +27,8 @@ class Input:
     """Whether a manifest named the patient."""
     scene: int | None = None
     """One of several scenes in the file, counted from 0."""
+    outlines: tuple[tuple[str, str], ...] = ()
+    """Kinds of area, each with a file that outlines only that."""
 
 
 def list_inputs(specs: Sequence[PathLike], *, mpp: float | None = None) -> list[Input]:

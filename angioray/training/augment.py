@@ -1,33 +1,63 @@
-"""Random changes of geometry, stain and image quality, for (h, w, 3) uint8 H&E pixels."""
+"""Random changes of geometry, stain, light and image quality, for uint8 pixels."""
 
 import cv2
 import numpy as np
 import simplejpeg
 
 from angioray.models.dab import DENSITY, STAINS
+from angioray.training.recipes import Recipe
 
 _UNMIX = np.linalg.inv(STAINS)
 _GLASS = 242
 
 
-def warp(
-    pixels: np.ndarray, mask: np.ndarray, center: np.ndarray, side: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Cut a square around `center` (x, y), turned, flipped and stretched. `mask` is 0 to 255."""
+def random_view(center: np.ndarray, recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
+    """Return the (2, 3) map from a crop's pixel indices to the image's, around `center` (x, y)."""
+    middle = np.full(2, (recipe.crop_px - 1) / 2)
+    if recipe.augment == "none":
+        return np.column_stack([np.eye(2), np.round(center - 0.5 - middle)])
     angle = rng.uniform(0, 2 * np.pi)
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-    stretch = np.exp(rng.uniform(-0.25, 0.25) + rng.uniform(-0.1, 0.1, 2)) * [
-        1,
-        rng.choice([-1, 1]),
-    ]
-    linear = turn * stretch
-    matrix = np.column_stack([linear, center - linear @ np.full(2, (side - 1) / 2)])
+    if recipe.augment == "ssd":  # A random crop, and a zoom out.
+        stretch = rng.uniform(0.66, 1, 2) * rng.uniform(1, 1.3)
+    else:
+        stretch = np.exp(recipe.zoom * (rng.uniform(-1, 1) + rng.uniform(-0.4, 0.4, 2)))
+    linear = turn * stretch * [1, rng.choice([-1, 1])]
+    return np.column_stack([linear, center - linear @ middle])
+
+
+def cut(image: np.ndarray, view: np.ndarray, side: int, *, mirror: bool) -> np.ndarray:
+    """Return a square of `image`. Beyond its edge is its mirror image, or else 0."""
+    border = cv2.BORDER_REFLECT if mirror else cv2.BORDER_CONSTANT
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    pixels, mask = (
-        cv2.warpAffine(each, matrix, (side, side), flags=flags, borderMode=cv2.BORDER_REFLECT)
-        for each in (pixels, mask)
-    )
-    return pixels, mask
+    return cv2.warpAffine(image, view, (side, side), flags=flags, borderMode=border)
+
+
+def recolor(pixels: np.ndarray, recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
+    if recipe.augment == "stain":
+        return degrade(restain(pixels, rng), rng)
+    if recipe.augment == "light":
+        return relight(pixels, recipe.mpp, rng)
+    if recipe.augment == "ssd":
+        brightness, contrast = np.where(
+            rng.random(2) < 0.5, rng.uniform([-32, 0.5], [32, 1.5]), [0, 1]
+        )
+        return np.clip((pixels + brightness) * contrast, 0, 255).astype(np.uint8)
+    return pixels
+
+
+def relight(pixels: np.ndarray, mpp: float, rng: np.random.Generator) -> np.ndarray:
+    """Vary one channel as microscopes do: focus, gamma, uneven light, saturation and noise."""
+    levels: np.ndarray = pixels.astype(np.float32) / 64
+    if rng.random() < 0.4:
+        levels = cv2.GaussianBlur(levels, (0, 0), rng.uniform(0.5, 3) / mpp)
+    light: np.ndarray = rng.normal(rng.uniform(-0.3, 0.3), 0.15, (3, 3)).astype(np.float32)
+    light = cv2.exp(cv2.resize(light, pixels.shape, interpolation=cv2.INTER_CUBIC))
+    levels = cv2.pow(levels, np.exp(rng.uniform(-0.3, 0.3))) * light + rng.uniform(-0.05, 0.1)
+    if rng.random() < 0.3:
+        levels += rng.standard_normal(pixels.shape, np.float32) * rng.uniform(0, 0.06)
+    ceiling = min(255, rng.uniform(130, 450))
+    return np.clip(levels * 64 + 0.5, 0, ceiling).astype(np.uint8)
 
 
 def add_glass(pixels: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> None:

@@ -1,80 +1,99 @@
 """Batches of crops. A batch depends on its seed alone, so a resumed run sees the same data."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from angioray.training import augment
+from angioray.training.labelled import Labelled
 from angioray.training.recipes import Recipe
-from angioray.training.samples import Labelled
+from angioray.training.targets import point_targets
+
+
+class Batch(NamedTuple):
+    pixels: np.ndarray
+    truth: np.ndarray
+    """Masks of 0 to 255, or the targets of points."""
+    weights: np.ndarray
+    """1 where the labels are complete, on the grid of `truth`."""
 
 
 class Sampler:
-    def __init__(self, samples: Sequence[Labelled], recipe: Recipe) -> None:
-        self._recipe = recipe
-        self._pixels = [sample.pixels for sample in samples]
+    def __init__(
+        self, samples: Sequence[Labelled], recipe: Recipe, classes: Sequence[str] = ()
+    ) -> None:
+        self._recipe, self._samples = recipe, samples
         self._masks = [sample.mask * np.uint8(255) for sample in samples]
-        areas = np.array([mask.size for mask in self._masks])
-        self._shares = areas / areas.sum()
-        # Image, x and y of every object.
-        self._objects = np.array(
-            [
-                (index, *center)
-                for index, mask in enumerate(self._masks)
-                for center in cv2.connectedComponentsWithStats(mask)[3][1:]
-            ]
-        )
+        self._kinds = [sample.kinds(classes) for sample in samples]
+        # Image, x and y of every object, and of places all over the labelled area.
+        self._objects = _numbered([_objects(sample) for sample in samples])
+        self._places = _numbered([_places(sample, recipe.crop_px // 8) for sample in samples])
 
-    def batch(self, seed: Sequence[int], size: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return (size, side, side, 3) pixels and (size, side, side) masks, both 0 to 255."""
+    def batch(self, seed: Sequence[int], size: int) -> Batch:
         rng = np.random.default_rng(seed)
-        draw = self._augmented if self._recipe.augment else self._plain
-        pixels, masks = zip(*(draw(rng) for _ in range(size)), strict=True)
-        return np.stack(pixels), np.stack(masks)
+        return Batch(*map(np.stack, zip(*(self._crop(rng) for _ in range(size)), strict=True)))
 
     def calibration_crops(self, count: int = 64) -> list[np.ndarray]:
         """Return pixels as training saw them, to find the range of each layer's values."""
         count = max(8, count * 192**2 // self._recipe.crop_px**2)
-        return list(self.batch([0], count)[0])
+        return list(self.batch([0], count).pixels)
 
-    def _plain(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        index, side = rng.choice(len(self._shares), p=self._shares), self._recipe.crop_px
-        rows, columns = (
-            np.arange(side) + rng.integers(max(1, length - side + 1))
-            for length in self._masks[index].shape
-        )
-        height, width = self._masks[index].shape
-        window = np.ix_(_reflect(rows, height), _reflect(columns, width))
-        return self._pixels[index][window], self._masks[index][window]
-
-    def _augmented(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        side = self._recipe.crop_px
-        # Objects are rare, so half of the crops are taken near one.
-        if rng.random() < 0.5 and len(self._objects):
-            index, *near = rng.choice(self._objects)
-            index, center = int(index), near + rng.uniform(-0.35, 0.35, 2) * side
+    def _crop(self, rng: np.random.Generator) -> Batch:
+        recipe, side = self._recipe, self._recipe.crop_px
+        index, center = self._choose(rng)
+        sample = self._samples[index]
+        matrix = augment.random_view(center, recipe, rng)
+        # A mirror image has true labels if they are a mask, but no flat mount has one beside it.
+        mirror = sample.points is None and sample.pixels.ndim == 3
+        pixels = augment.cut(sample.pixels, matrix, side, mirror=sample.pixels.ndim == 3)
+        area = np.ones(sample.pixels.shape[:2], np.uint8) if sample.area is None else sample.area
+        weights = augment.cut(area, matrix, side, mirror=mirror)
+        if sample.points is None:
+            truth = augment.cut(self._masks[index], matrix, side, mirror=mirror)
+            if recipe.augment == "stain" and rng.random() < 0.15:
+                augment.add_glass(pixels, truth, rng)
         else:
-            index = rng.choice(len(self._shares), p=self._shares)
-            center = rng.uniform(0, 1, 2) * self._masks[index].shape[::-1]
-        size = np.array(self._masks[index].shape[::-1])
-        margin = np.minimum(side / 3, size / 2)
-        center = np.clip(center, margin, size - margin)
-        pixels, mask = augment.warp(self._pixels[index], self._masks[index], center, side, rng)
-        if rng.random() < 0.15:
-            augment.add_glass(pixels, mask, rng)
-        return augment.degrade(augment.restain(pixels, rng), rng), mask
+            xy = (sample.points - 0.5 - matrix[:, 2]) @ np.linalg.inv(matrix[:, :2]).T + 0.5
+            truth = point_targets(xy, self._kinds[index], recipe)
+            half = recipe.cell_px // 2
+            weights = weights[half :: recipe.cell_px, half :: recipe.cell_px]
+        return Batch(augment.recolor(pixels, recipe, rng), truth, weights)
+
+    def _choose(self, rng: np.random.Generator) -> tuple[int, np.ndarray]:
+        recipe, side = self._recipe, self._recipe.crop_px
+        plain = recipe.augment == "none"
+        if not plain and rng.random() < recipe.near_objects and len(self._objects):
+            (index, *near), spread = rng.choice(self._objects), 0.35 if recipe.near_objects < 1 else 0.22
+        else:
+            (index, *near), spread = rng.choice(self._places), 1 / 16
+        size = np.array(self._samples[int(index)].pixels.shape[1::-1])
+        margin = np.minimum(side / (2 if plain else 3), size / 2)
+        center = near + rng.uniform(-spread, spread, 2) * side
+        return int(index), np.clip(center, margin, size - margin)
 
 
 def color_statistics(samples: Sequence[Labelled]) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    """Return the mean and standard deviation of each channel over all pixels."""
-    areas = [sample.mask.size for sample in samples]
-    means, deviations = np.array([cv2.meanStdDev(s.pixels) for s in samples])[..., 0].swapaxes(0, 1)
+    """Return the mean and standard deviation of each channel over all labelled pixels."""
+    areas = [np.prod(s.pixels.shape[:2]) if s.area is None else s.area.sum() for s in samples]
+    figures = np.array([cv2.meanStdDev(s.pixels, mask=s.area) for s in samples])
+    means, deviations = figures[..., 0].swapaxes(0, 1)
     mean = np.average(means, axis=0, weights=areas)
     variance = np.average(deviations**2 + (means - mean) ** 2, axis=0, weights=areas)
     return tuple(mean.tolist()), tuple(np.maximum(np.sqrt(variance), 1).tolist())
 
 
-def _reflect(index: np.ndarray, length: int) -> np.ndarray:
-    index = index % (2 * length)
-    return np.minimum(index, 2 * length - 1 - index)
+def _objects(sample: Labelled) -> np.ndarray:
+    if sample.points is not None:
+        return sample.points
+    return cv2.connectedComponentsWithStats(sample.mask)[3][1:]
+
+
+def _places(sample: Labelled, step: int) -> np.ndarray:
+    area = np.broadcast_to(1, sample.pixels.shape[:2]) if sample.area is None else sample.area
+    return (np.argwhere(area[::step, ::step])[:, ::-1] + 0.5) * step
+
+
+def _numbered(places: list[np.ndarray]) -> np.ndarray:
+    return np.concatenate([np.insert(xy, 0, index, axis=1) for index, xy in enumerate(places)])

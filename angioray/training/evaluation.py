@@ -1,64 +1,75 @@
-"""Scoring a model on labelled images, with its vessels formed as they are on slides."""
+"""Scoring a model on labelled images, with its findings formed as they are in a real run."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import cv2
 import numpy as np
+import shapely
 
 from angioray.geometry.boxes import Box
 from angioray.geometry.outlines import trace
 from angioray.geometry.regions import pixels_inside
 from angioray.histology.vessels import VesselSizes, form_vessels
 from angioray.models.runtime import Runtime
+from angioray.models.tasks import TASKS
+from angioray.retina.measures import find_tips, segment
+from angioray.training.labelled import Labelled
+from angioray.training.loading import label_flatmount, load_sample, open_sample
 from angioray.training.metrics import Confusion, count_matches
-from angioray.training.samples import Labelled
+from angioray.training.samples import Sample
 
 
-def evaluate_vessels(
-    runtime: Runtime, pairs: Iterable[tuple[np.ndarray, Labelled]], sizes: VesselSizes
-) -> dict[str, Any]:
-    """Compare on the labels' own pixels.
+def predict(
+    runtime: Runtime, sample: Sample, peripheral_filter: bool
+) -> tuple[np.ndarray, Labelled]:
+    """Return the polygons or points that a model finds, and the sample at its own scale."""
+    card = runtime.card
+    if not TASKS[card.task].fluorescent:
+        pixels = load_sample(sample, card.mpp, card.task).pixels
+        return find_vessels(runtime, pixels), load_sample(sample, None, card.task)
+    flatmount = open_sample(sample)
+    truth = label_flatmount(sample, flatmount, None, card.task)
+    if TASKS[card.task].points:
+        whole = not flatmount.retina.mask.all()  # A crop has no periphery.
+        return find_tips(flatmount, runtime, peripheral_filter and whole), truth
+    return shapely.get_parts(segment(flatmount, runtime)), truth
 
-    Each pair is an image at the model's scale, and the same sample at its own scale.
-    """
-    confusion, images, found, labelled, false, missed = Confusion(), 0, 0, 0, 0, 0
-    for pixels, truth in pairs:
-        predicted, count = _predict(runtime, pixels, truth, sizes)
+
+def find_vessels(runtime: Runtime, pixels: np.ndarray) -> np.ndarray:
+    card, (height, width) = runtime.card, pixels.shape[:2]
+    size_um = width * card.mpp, height * card.mpp
+    scores = runtime.score_array(pixels)
+    outlines = trace(scores, card.threshold, Box(0, 0, width, height), card.mpp, size_um)
+    return form_vessels(outlines, VesselSizes())[0].polygons
+
+
+def compare_masks(pairs: Iterable[tuple[np.ndarray, Labelled]]) -> dict[str, Any]:
+    """Compare each image's found polygons with its mask, on the mask's own pixels."""
+    confusion, dices, found, labelled, false, missed = Confusion(), [], 0, 0, 0, 0
+    for polygons, truth in pairs:
+        predicted = np.zeros(truth.mask.shape, np.int32)
+        for number, polygon in enumerate(polygons, 1):
+            predicted[pixels_inside(polygon, truth.mpp, predicted.shape)] = number
         _, objects, stats, _ = cv2.connectedComponentsWithStats(truth.mask)
         # A labelled sliver below the size of a vessel cannot be missed, nor is it false to find it.
-        is_vessel = stats[:, cv2.CC_STAT_AREA] * truth.mpp**2 >= sizes.min_area_um2
-        is_vessel[0] = False
-        confusion += Confusion.of(predicted > 0, truth.mask > 0, truth.mpp**2)
-        images, found, labelled = images + 1, found + count, labelled + int(is_vessel.sum())
-        false += count - count_matches(predicted, objects)
-        missed += int(is_vessel.sum()) - count_matches(
-            predicted, objects * is_vessel[np.asarray(objects, int)]
+        counts = stats[:, cv2.CC_STAT_AREA] * truth.mpp**2 >= VesselSizes.min_area_um2
+        counts[0] = False
+        own = Confusion.of(predicted > 0, truth.mask > 0, truth.mpp**2)
+        confusion += own
+        dices.append(own.measures()["dice"])
+        found, labelled = found + len(polygons), labelled + int(counts.sum())
+        false += len(polygons) - count_matches(predicted, objects)
+        missed += int(counts.sum()) - count_matches(
+            predicted, objects * counts[objects.astype(np.int32, copy=False)]
         )
+    defined = [dice for dice in dices if dice is not None]
     return {
         **confusion.measures(),
+        "mean_image_dice": float(np.mean(defined)) if defined else None,
         "false_positives": false,
         "false_negatives": missed,
-        "predicted_vessels": found,
-        "true_vessels": labelled,
-        "images": images,
+        "found": found,
+        "labelled": labelled,
+        "images": len(dices),
     }
-
-
-def _predict(
-    runtime: Runtime, pixels: np.ndarray, truth: Labelled, sizes: VesselSizes
-) -> tuple[np.ndarray, int]:
-    """Return the predicted vessels, numbered from 1 on the grid of `truth`, and their count."""
-    card, (height, width) = runtime.card, pixels.shape[:2]
-    outlines = trace(
-        runtime.score_array(pixels),
-        card.threshold,
-        Box(0, 0, width, height),
-        card.mpp,
-        (width * card.mpp, height * card.mpp),
-    )
-    vessels, _ = form_vessels(outlines, sizes)
-    numbered = np.zeros(truth.mask.shape, np.int32)
-    for number, polygon in enumerate(vessels.polygons, 1):
-        numbered[pixels_inside(polygon, truth.mpp, numbered.shape)] = number
-    return numbered, len(vessels.polygons)

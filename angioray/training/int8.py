@@ -8,33 +8,27 @@ import numpy as np
 from angioray.models import cpu
 from angioray.models.file import Model
 from angioray.models.runtime import Runtime
-from angioray.training.metrics import ScoreHistogram
-from angioray.training.samples import Labelled
+from angioray.training.labelled import Labelled
+from angioray.training.validation import quality, validate
 
-MAX_DICE_LOSS = 0.01
-MAX_AREA_CHANGE = 0.05
-"""As a fraction of the labelled area."""
+MAX_QUALITY_LOSS = 0.01
+"""Of Dice or F1."""
+MAX_AMOUNT_CHANGE = 0.05
+"""As a fraction of the labelled area, or of the labelled points."""
 
 
 def with_int8(
     model: Model, crops: Sequence[np.ndarray], validation: Sequence[Labelled], threads: int
 ) -> Model:
     """Calibrate on `crops`, and keep the result only if it passes on the validation images."""
-    graph = cpu.convert(model)
-    stored = cpu.quantize(graph, crops)
-    exact, quantized = (
-        ScoreHistogram.of(Runtime(model.card, cpu.predictor(each, threads)), validation).measures(
-            model.card.threshold
-        )
-        for each in (graph, cpu.read_int8(stored))
-    )
-    dice_loss = exact["dice"] - quantized["dice"]
-    area_change = quantized["area_ratio"] - exact["area_ratio"]
-    passed = dice_loss <= MAX_DICE_LOSS and abs(area_change) <= MAX_AREA_CHANGE
-    check = {
-        "passed": passed,
-        "dice_float32": exact["dice"],
-        "dice_int8": quantized["dice"],
-        "area_change": area_change,
-    }
-    return Model(replace(model.card, int8=check), model.weights, stored if passed else {})
+    card, exact = model.card, model.card.validation
+    stored = cpu.quantize(cpu.convert(model), crops)
+    runtime = Runtime(card, cpu.predictor(cpu.read_int8(stored), threads))
+    quantized = validate(runtime, validation, card.threshold)
+    (measure, before), (_, after) = quality(exact), quality(quantized)
+    amount = "area_ratio" if "area_ratio" in exact else "count_ratio"
+    change = (quantized[amount] or 0) - (exact[amount] or 0)
+    passed = before - after <= MAX_QUALITY_LOSS and abs(change) <= MAX_AMOUNT_CHANGE
+    check = {"passed": passed, "measure": measure, "float32": before, "int8": after}
+    card = replace(card, int8={**check, "amount_change": change})
+    return Model(card, model.weights, stored if passed else {})

@@ -1,6 +1,6 @@
 """Agreement between predicted and true masks. Pixel measures are pooled over images."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 from typing import Any
 
@@ -8,11 +8,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
-from angioray.models.runtime import Runtime
-from angioray.training.samples import Labelled
-
 # Nearest to one half first, so that a tie goes to the most ordinary threshold.
-_THRESHOLDS = sorted(np.arange(10, 91, 5) / 100, key=lambda value: abs(value - 0.5))
+THRESHOLDS = sorted(np.arange(10, 91, 5) / 100, key=lambda value: abs(value - 0.5))
 
 
 @dataclass(frozen=True)
@@ -54,16 +51,12 @@ class ScoreHistogram:
             codes = mask.astype(np.uint16) * 256 + scores
             self._counts += np.bincount(codes.ravel(), minlength=512).reshape(2, 256)
 
-    @classmethod
-    def of(cls, runtime: Runtime, samples: Sequence[Labelled]) -> "ScoreHistogram":
-        return cls((runtime.score_array(sample.pixels), sample.mask) for sample in samples)
-
     def measures(self, threshold: float) -> dict[str, Any]:
         sides = np.add.reduceat(self._counts, [0, int(threshold * 255) + 1], axis=1)
         return Confusion(*sides.ravel().tolist()).measures()
 
     def best_threshold(self) -> float:
-        return float(max(_THRESHOLDS, key=lambda value: self.measures(value)["dice"] or 0))
+        return float(max(THRESHOLDS, key=lambda value: self.measures(value)["dice"] or 0))
 
     def cross_entropy(self) -> float:
         chance = (np.arange(256) + 0.5) / 256

@@ -1,54 +1,91 @@
-"""How each architecture is trained."""
+"""How each architecture is trained for each task."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 
 @dataclass(frozen=True)
 class Recipe:
+    mpp: float
     steps: int
     batch: int
     crop_px: int
-    optimizer: Literal["adamw", "sgd"]
-    learning_rate: float
-    weight_decay: float
-    schedule: Literal["cosine", "stairs"]
-    dice_weight: float
-    """Of a soft Dice loss, added to the cross entropy."""
-    augment: bool
+    cell_px: int = 4
+    """The stride of the network's finest map."""
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    momentum: float = 0.9
+    learning_rate: float = 1e-3
+    weight_decay: float = 0.01
+    schedule: Literal["cosine", "stairs", "drop"] = "cosine"
+    loss: Literal["cross entropy", "with dice", "heat", "multibox"] = "with dice"
+    augment: Literal["none", "stain", "light", "ssd"] = "stain"
+    zoom: float = 0.25
+    """Crops are scaled by up to e to this power, either way."""
+    near_objects: float = 0.5
+    """The share of crops that are taken near an object. Objects are rare."""
+    min_distance_um: float = 0
+    """Of two points closer than this, one is a duplicate."""
+    threshold: float | None = None
+    """None lets validation choose."""
 
     def rate(self, step: int) -> float:
         """Return the learning rate of a step, counted from 0."""
         if self.schedule == "stairs":
             return self.learning_rate * 0.1 ** (step // 1000)
+        if self.schedule == "drop":  # A shortened run keeps the paper's proportions.
+            at = step * 85_000 / self.steps
+            return self.learning_rate * (0.5 if at < 300 else 1 if at < 65_000 else 0.1)
         warm_up = min(1.0, (step + 1) / (0.05 * self.steps))
         return self.learning_rate * warm_up * (1 + math.cos(math.pi * step / self.steps)) / 2
 
 
-_FAST = Recipe(
-    steps=1200,
-    batch=8,
-    crop_px=192,
-    optimizer="adamw",
-    learning_rate=1e-3,
-    weight_decay=0.01,
-    schedule="cosine",
-    dice_weight=1.0,
-    augment=True,
-)
+_FAST = Recipe(mpp=1.0, steps=1200, batch=8, crop_px=192)
+_FLAT_MOUNT = replace(_FAST, augment="light")
 
 # Yi et al. 2018.
-_PAPER = Recipe(
+_FCN = Recipe(
+    mpp=0.5,
     steps=10_000,
     batch=5,
     crop_px=384,
     optimizer="sgd",
+    momentum=0.99,
     learning_rate=0.01,
     weight_decay=5e-4,
     schedule="stairs",
-    dice_weight=0.0,
-    augment=False,
+    loss="cross entropy",
+    augment="none",
 )
 
-RECIPES = {"fast": _FAST, "fcn": _PAPER, "fcn8s": _PAPER}
+# Zingman et al. 2021.
+_SSD = Recipe(
+    mpp=1.25,
+    steps=85_000,
+    batch=16,
+    crop_px=512,
+    cell_px=8,
+    optimizer="sgd",
+    learning_rate=5e-4,
+    weight_decay=5e-4,
+    schedule="drop",
+    loss="multibox",
+    augment="ssd",
+    near_objects=1.0,  # With no tip in it, a crop has no negatives either.
+    min_distance_um=30,  # Where two of its 64 px boxes overlap by SSD's 0.45.
+    threshold=0.35,
+)
+
+RECIPES = {
+    "vessels": {"fast": _FAST, "fcn": _FCN, "fcn8s": _FCN},
+    "tips": {
+        "fast": replace(
+            _FLAT_MOUNT, mpp=2.5, steps=2000, crop_px=160, loss="heat", min_distance_um=20
+        ),
+        "ssd": _SSD,
+    },
+    "avascular": {
+        "fast": replace(_FLAT_MOUNT, mpp=12.0, steps=2400, batch=4, crop_px=288, near_objects=0.9)
+    },
+    "tufts": {"fast": replace(_FLAT_MOUNT, mpp=5.0)},
+}

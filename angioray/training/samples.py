@@ -1,27 +1,16 @@
-"""Training data: list the images and labels of a folder, and load a pair at a scale."""
+"""Training data: list the images and labels of a folder."""
 
-import hashlib
-import logging
 import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-
-import numpy as np
+from dataclasses import dataclass, replace
 
 from angioray.errors import InputError, UsageError
-from angioray.images.reader import Image, NoPixelSizeError, open_image
 from angioray.sources import names, storage, tables, tcga
 from angioray.sources.folders import entries, identity, is_folder, walk
 from angioray.sources.inputs import check_mpp
 from angioray.sources.storage import PathLike
-from angioray.training.masks import read_mask, resample_mask
-
-MAX_PIXELS = 150_000_000
-"""The largest image, at its own scale and at the scale asked for."""
-
-_log = logging.getLogger(__name__)
 
 _SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -40,25 +29,12 @@ class Sample:
     group: str | None = None
     split: str | None = None
     mpp: float | None = None
+    channel: str | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class Labelled:
-    """(h, w, 3) uint8 pixels and their (h, w) uint8 mask of 0 and 1, both at `mpp`.
-
-    `digest` is a hash of the full-resolution pixels, whatever the scale and the file format.
-    """
-
-    name: str
-    pixels: np.ndarray = field(repr=False)
-    mask: np.ndarray = field(repr=False)
-    mpp: float
-    digest: str
-    group: str | None = None
-    split: str | None = None
-
-
-def list_samples(folders: Sequence[PathLike], *, mpp: float | None = None) -> list[Sample]:
+def list_samples(
+    folders: Sequence[PathLike], *, mpp: float | None = None, channel: str | None = None
+) -> list[Sample]:
     """Return the samples of each folder: the rows of its samples.csv, or else all its images."""
     check_mpp(mpp, "--mpp")
     samples: list[Sample] = []
@@ -74,60 +50,9 @@ def list_samples(folders: Sequence[PathLike], *, mpp: float | None = None) -> li
     if not samples:
         raise UsageError("There is no training data. Name a folder with images/ and labels/.")
     counts = Counter(sample.name for sample in samples)
-    return [replace(s, name=s.image) if counts[s.name] > 1 else s for s in samples]
-
-
-def load_sample(sample: Sample, mpp: float | None) -> Labelled:
-    """Read the whole image and its mask at the scale `mpp`; None is the image's own."""
-    with _open(sample) as image:
-        info = image.info
-        assert info.mpp is not None
-        mpp = mpp or info.mpp
-        box = image.box(mpp)
-        if (count := max(info.width * info.height, box.width * box.height)) > MAX_PIXELS:
-            raise InputError(
-                f"{sample.image} has {count / 1e6:.0f} megapixels, and a training image may have "
-                f"{MAX_PIXELS / 1e6:.0f}. Check its pixel size, or cut it and its mask into tiles."
-            )
-        mask = read_mask(sample.labels, (info.height, info.width))
-        patch = image.read(image.box(info.mpp), info.mpp)
-        if patch.unreadable:
-            raise InputError(f"Parts of {sample.image} cannot be decoded. Copy or export it again.")
-        digest = hashlib.sha256(f"{patch.pixels.shape}".encode())
-        digest.update(np.ascontiguousarray(patch.pixels).data)
-        pixels = patch.pixels if mpp == info.mpp else image.read(box, mpp).pixels
-    step = mpp / (info.mpp_y or info.mpp), mpp / info.mpp
-    mask = resample_mask(mask, (box.height, box.width), step)
-    return Labelled(sample.name, pixels, mask, mpp, digest.hexdigest(), sample.group, sample.split)
-
-
-def check_minority_foreground(samples: Sequence[Labelled]) -> None:
-    """Refuse masks that look inverted, for a task whose foreground is the smaller part.
-
-    One image may lie inside a large vessel, so a few such masks only draw a warning.
-    """
-    inverted = [s.name for s in samples if 2 * np.count_nonzero(s.mask) > s.mask.size]
-    if not inverted:
-        return
-    message = (
-        f"{len(inverted)} of {len(samples)} masks are mostly foreground "
-        f"({', '.join(inverted[:3])}{', ...' * (len(inverted) > 3)}), as if saved black on white. "
-        "A mask needs white on the class to learn and black everywhere else: "
-        "invert those that have it the other way."
-    )
-    if 2 * len(inverted) >= len(samples):
-        raise UsageError(message)
-    _log.warning(message)
-
-
-def _open(sample: Sample) -> Image:
-    try:
-        return open_image(sample.image, mpp=sample.mpp)
-    except NoPixelSizeError as error:
-        raise NoPixelSizeError(
-            f"{sample.image} has no pixel size. Pass --mpp, or give it in the mpp column of "
-            "samples.csv."
-        ) from error
+    return [
+        replace(s, name=s.image if counts[s.name] > 1 else s.name, channel=channel) for s in samples
+    ]
 
 
 class _Shelf:

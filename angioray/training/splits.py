@@ -9,7 +9,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from angioray.errors import UsageError
-from angioray.training.samples import Labelled
+from angioray.training.labelled import Labelled
 
 VALIDATION_SHARE = 0.2
 
@@ -103,7 +103,7 @@ def _draw(groups: list[Group], seed: int) -> list[Group]:
 
 
 def _has_foreground(group: Group) -> bool:
-    return any(sample.mask.any() for sample in group)
+    return any(sample.has_foreground for sample in group)
 
 
 def _describe(group: Group) -> str:

@@ -42,7 +42,7 @@ def compare_precisions(model: Model, slide: Path, threads: int) -> None:
         rate = np.prod(pixels.shape[:2]) / median / 1e6
         print(f"{name:12}{rate:6.1f} Mpx/s {medians['eager torch'] / median:5.1f}x")
     check = model.card.int8
-    print(f"Validation Dice: {check['dice_float32']:.3f} float32, {check['dice_int8']:.3f} int8")
+    print(f"Validation Dice: {check['float32']:.3f} float32, {check['int8']:.3f} int8")
 
 
 def measure(model: str, slide: Path, out: Path) -> None:

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from angioray.histology.half import half_agrees
+from angioray.histology.slide import sample_fields
 from angioray.models import dab
+from angioray.models.half import half_agrees
 from angioray.models.runtime import Runtime
 from angioray.sources.inputs import Input
 from angioray.synthetic.sections import random_section, write_section
@@ -20,12 +21,14 @@ def slides(tmp_path_factory):
 
 
 def test_rounding_passes_and_a_shifted_mask_does_not(slides):
-    assert half_agrees(DAB, Runtime(dab.CARD, lambda pixels: dab.score(pixels) | 1), slides)
+    assert half_agrees(
+        DAB, Runtime(dab.CARD, lambda pixels: dab.score(pixels) | 1), slides, sample_fields
+    )
     shifted = Runtime(dab.CARD, lambda pixels: np.roll(dab.score(pixels), 1, axis=0))
-    assert not half_agrees(DAB, shifted, slides)
+    assert not half_agrees(DAB, shifted, slides, sample_fields)
 
 
 def test_no_evidence_is_no_pass(slides):
     silent = Runtime(dab.CARD, lambda pixels: np.zeros_like(pixels[..., 0]))
-    assert not half_agrees(silent, silent, slides)
-    assert not half_agrees(DAB, DAB, slides[:1])
+    assert not half_agrees(silent, silent, slides, sample_fields)
+    assert not half_agrees(DAB, DAB, slides[:1], sample_fields)

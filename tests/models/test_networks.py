@@ -3,12 +3,12 @@ import torch
 from torch import nn
 
 from angioray.models.card import ARCHITECTURES, Card
-from angioray.models.networks import Segmenter
+from angioray.models.networks import Network
 
 
 def weightless(arch):
     with torch.device("meta"):
-        return Segmenter(Card("vessels", arch, *ARCHITECTURES[arch][:3])).network
+        return Network(Card("tips" if arch == "ssd" else "vessels", arch, 1, 16, 0)).network
 
 
 def layers(network, kind):
@@ -34,13 +34,13 @@ def skeleton(module):
     return module
 
 
-@pytest.mark.parametrize("arch", ARCHITECTURES)
+@pytest.mark.parametrize("arch", ["fast", "fcn", "fcn8s"])
 def test_the_halo_covers_the_receptive_field(arch):
     stride, halo = ARCHITECTURES[arch].stride, ARCHITECTURES[arch].halo_px
     start, side = halo + stride, 2 * halo + 3 * stride
     pixels = torch.ones(1, 1, side, side, requires_grad=True)
     scores = skeleton(weightless(arch))(pixels)
-    assert scores.shape == pixels.shape
+    scores = nn.functional.interpolate(scores, (side, side), mode="bilinear")
     scores[..., start : start + stride, start : start + stride].sum().backward()
     used = pixels.grad[0, 0].nonzero()
     reach = max(start - used.min(), used.max() - (start + stride - 1))
@@ -68,3 +68,11 @@ def test_fcn8s_has_the_structure_of_long_et_al():
     dense = [tuple(c.weight.shape) for c in layers(network.stages, nn.Conv2d)[13:]]
     assert dense == [(4096, 512, 7, 7), (4096, 4096, 1, 1)]
     assert [d.stride[0] for d in layers(network, nn.ConvTranspose2d)] == [8, 2, 2]
+
+
+def test_the_ssd_has_the_structure_of_zingman_et_al():
+    network = weightless("ssd")
+    convolutions = layers(network.features, nn.Conv2d)
+    assert [c.out_channels for c in convolutions] == [64] * 2 + [128] * 2 + [256] * 3 + [512] * 3
+    assert convolutions[0].weight.shape == (64, 1, 3, 3)
+    assert network(torch.ones(1, 1, 512, 512, device="meta")).shape == (1, 3, 64, 64)

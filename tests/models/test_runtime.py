@@ -10,12 +10,12 @@ from angioray.geometry.boxes import Box
 from angioray.models import cpu, eager
 from angioray.models.card import ARCHITECTURES, Card
 from angioray.models.file import Model, load_model, save_model
-from angioray.models.networks import Segmenter
+from angioray.models.networks import Network
 from angioray.models.runtime import Runtime, choose_precision, load_runtime
 from angioray.synthetic.sections import random_section, renderer
 
 WHOLE = Box(0, 0, 531, 205)  # No multiple of a stride.
-CARD = Card("vessels", "fast", *ARCHITECTURES["fast"][:3], mean=(200.0,) * 3, std=(40.0,) * 3)
+CARD = Card("vessels", "fast", 1.0, *ARCHITECTURES["fast"][:2], mean=(200.0,) * 3, std=(40.0,) * 3)
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
 
 
@@ -29,16 +29,16 @@ def pixels():
 def model(pixels):
     """Random weights, scaled so that about half of `pixels` is above the threshold."""
     torch.manual_seed(0)
-    segmenter, batch = Segmenter(CARD), torch.tensor(pixels[None, :192, :512])
+    network, batch = Network(CARD), torch.tensor(pixels[None, :192, :512])
     with torch.no_grad():
-        for layer in segmenter.modules():
+        for layer in network.modules():
             if isinstance(layer, torch.nn.BatchNorm2d):
                 layer.weight.fill_(1)  # Residual branches start at 0, which hides their reach.
                 layer.momentum = 1
-        logits, head = segmenter.logits(batch), segmenter.network.head
+        logits, head = network.logits(batch), network.network.head
         head.bias.sub_(logits.median()).div_(logits.std())
         head.weight.div_(logits.std())
-    return Model(CARD, {name: value.numpy() for name, value in segmenter.state_dict().items()})
+    return Model(CARD, {name: value.numpy() for name, value in network.state_dict().items()})
 
 
 @pytest.fixture(scope="module")

@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
 
 from angioray.training import augment
+from angioray.training.recipes import RECIPES
 
 PINK, PURPLE, GLASS = (228, 160, 200), (88, 52, 136), (244, 244, 244)
 
@@ -13,8 +16,10 @@ PINK, PURPLE, GLASS = (228, 160, 200), (88, 52, 136), (244, 244, 244)
 def test_warping_moves_pixels_and_mask_together_about_the_center(width, center):
     mask = cv2.circle(np.zeros((40, width), np.uint8), center, 6, 255, -1)
     for seed in range(5):
-        pixels, moved = augment.warp(
-            np.dstack([mask] * 3), mask, np.array(center), 33, np.random.default_rng(seed)
+        recipe = replace(RECIPES["vessels"]["fast"], crop_px=33)
+        view = augment.random_view(np.array(center), recipe, np.random.default_rng(seed))
+        pixels, moved = (
+            augment.cut(x, view, 33, mirror=True) for x in (np.dstack([mask] * 3), mask)
         )
         assert np.abs(pixels.astype(int) - moved[..., None]).max() <= 1
         assert moved[13:20, 13:20].mean() > 240

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from angioray.training.batches import Sampler, color_statistics
+from angioray.training.labelled import NO_MASK, Labelled
 from angioray.training.recipes import RECIPES
-from angioray.training.samples import Labelled
 
 
 def sample(height, width, centers=()):
@@ -22,11 +22,11 @@ SAMPLES = [sample(90, 200, [(150, 30), (40, 60)]), sample(30, 25, [(12, 12)])]
 
 @pytest.fixture(params=["fast", "fcn"], ids=["augmented", "plain"])
 def recipe(request):
-    return replace(RECIPES[request.param], crop_px=64)
+    return replace(RECIPES["vessels"][request.param], crop_px=64)
 
 
 def test_masks_stay_on_their_objects(recipe):
-    pixels, masks = Sampler(SAMPLES, recipe).batch([0], 60)
+    pixels, masks, _ = Sampler(SAMPLES, recipe).batch([0], 60)
     assert (pixels.shape, masks.shape) == ((60, 64, 64, 3), (60, 64, 64))
     assert pixels.dtype == masks.dtype == np.uint8
     dark, marked = pixels.mean(axis=3) < 90, masks > 127
@@ -51,3 +51,16 @@ def test_color_statistics_are_over_all_pixels():
     pooled = np.concatenate(images).reshape(-1, 3)
     mean, std = color_statistics([Labelled("a", each, each[..., 0], 1, "") for each in images])
     np.testing.assert_allclose([mean, std], [pooled.mean(axis=0), pooled.std(axis=0)])
+
+
+@pytest.mark.parametrize(("arch", "unit"), [("fast", 4), ("ssd", 64)])
+def test_targets_point_at_their_dot_after_any_augmentation(arch, unit):
+    recipe = replace(RECIPES["tips"][arch], crop_px=192, near_objects=1)
+    pixels = cv2.circle(np.zeros((600, 640), np.uint8), (330, 290), 5, 200, -1)
+    dot = Labelled("a", pixels, NO_MASK, 1, "", points=np.array([[330.5, 290.5]]), classes=("",))
+    for crop, targets, _ in zip(*Sampler([dot], recipe).batch([0], 20), strict=True):
+        bright = np.argwhere(crop > (int(crop.max()) + np.median(crop)) / 2)[:, ::-1] + 0.5
+        cells = np.argwhere(targets[..., 0] > 0.5)
+        aimed = (cells[:, ::-1] + 0.5) * recipe.cell_px + targets[*cells.T, 1:3] * unit
+        assert len(cells)
+        assert np.abs(aimed - bright.mean(axis=0)).max() < 0.6

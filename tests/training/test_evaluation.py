@@ -3,11 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from angioray.histology.vessels import VesselSizes
 from angioray.models import dab
 from angioray.models.runtime import Runtime
-from angioray.training.evaluation import evaluate_vessels
-from angioray.training.samples import Labelled
+from angioray.training.evaluation import compare_masks, find_vessels
+from angioray.training.labelled import Labelled
 
 RED = Runtime(replace(dab.CARD, mpp=1.0), lambda pixels: pixels[..., 0])
 
@@ -15,9 +14,7 @@ RED = Runtime(replace(dab.CARD, mpp=1.0), lambda pixels: pixels[..., 0])
 def evaluate(predicted, truth, zoom=1):
     pixels = np.dstack([predicted * np.uint8(255)] * 3)
     mask = truth.repeat(zoom, 0).repeat(zoom, 1)
-    return evaluate_vessels(
-        RED, [(pixels, Labelled("a", pixels, mask, 1 / zoom, ""))], VesselSizes()
-    )
+    return compare_masks([(find_vessels(RED, pixels), Labelled("a", pixels, mask, 1 / zoom, ""))])
 
 
 @pytest.mark.parametrize("zoom", [1, 4])
@@ -30,7 +27,7 @@ def test_found_false_and_missed_vessels_at_any_label_scale(zoom):
     truth[10:20, 60:80] = 1  # Missed.
     truth[50:52, 90:92] = 1  # A sliver, which cannot be missed.
     figures = evaluate(predicted, truth, zoom)
-    counts = "false_positives", "false_negatives", "predicted_vessels", "true_vessels", "images"
+    counts = "false_positives", "false_negatives", "found", "labelled", "images"
     assert [figures[name] for name in counts] == [1, 1, 2, 2, 1]
     assert figures["dice"] == pytest.approx(800 / (500 + 604), rel=0.005)
     assert figures["pixel_accuracy"] == pytest.approx(1 - 304 / 6000, rel=0.001)

@@ -6,8 +6,10 @@ from PIL import Image
 
 from angioray.errors import InputError, UsageError
 from angioray.sources import storage
-from angioray.training import samples
-from angioray.training.samples import Sample, check_minority_foreground, list_samples, load_sample
+from angioray.training import loading
+from angioray.training.labelled import check_minority_foreground
+from angioray.training.loading import load_sample
+from angioray.training.samples import Sample, list_samples
 from angioray.training.splits import split_samples
 
 
@@ -93,7 +95,7 @@ def test_mask_lies_on_the_image_at_any_scale(disc, mpp):
 def test_image_without_scale_or_too_large_is_refused(disc, monkeypatch):
     with pytest.raises(InputError, match=r"a\.png has no pixel size.*samples\.csv"):
         load_sample(replace(disc, mpp=None), 1)
-    monkeypatch.setattr(samples, "MAX_PIXELS", 50_000)
+    monkeypatch.setattr(loading, "MAX_PIXELS", 50_000)
     with pytest.raises(InputError, match=r"a\.png has \d+ megapixels"):
         load_sample(disc, 0.25)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from angioray.errors import UsageError
-from angioray.training.samples import Labelled
+from angioray.training.labelled import Labelled
 from angioray.training.splits import seen_hashes, split_samples, unseen
 
 

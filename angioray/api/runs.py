@@ -1,0 +1,147 @@
+"""What measuring slides and measuring flat mounts share: settings, precision and reruns."""
+
+import logging
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from angioray.annotations.matching import Index
+from angioray.api.arguments import writing
+from angioray.engine.pipeline import Pool, on_gpu, size_pool
+from angioray.engine.session import Cluster, connect
+from angioray.errors import InputError, UsageError
+from angioray.models.file import Model
+from angioray.models.half import Fields, half_agrees
+from angioray.models.runtime import Runtime, choose_precision, load_runtime
+from angioray.progress import OnProgress, Progress
+from angioray.results.folder import ResultsFolder
+from angioray.results.resume import pending
+from angioray.results.schemas import TABLES
+from angioray.sources.inputs import Input
+from angioray.sources.storage import PathLike
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Workers:
+    """What each actor needs to load its models, which are named by their task."""
+
+    models: dict[str, Model]
+    precisions: dict[str, str]
+    pool: Pool
+
+    def load(self) -> dict[str, Runtime]:
+        load = partial(load_runtime, threads=self.pool.threads, gpu=self.pool.gpus_each > 0)
+        return {task: load(model, self.precisions[task]) for task, model in self.models.items()}
+
+
+@dataclass(frozen=True)
+class Request:
+    inputs: Sequence[Input]
+    folder: ResultsFolder
+    models: Mapping[str, Model | None]
+    """By task. The first is the main one, which `model_id` and `precision` speak of."""
+    settings: Mapping[str, Any]
+    fields: Fields
+    divisible: bool
+    """Whether several actors can share one input."""
+    precision: str | None
+    cpus: int | None
+    address: str | None
+
+    def key(self, task: str, name: str) -> str:
+        return name if task == next(iter(self.models)) else f"{task}_{name}"
+
+
+Measure = Callable[[dict[Input, dict[str, Any]], Workers], None]
+"""Measures and commits inputs, each given with the columns that are known before."""
+
+
+def run(request: Request, measure: Measure, progress: OnProgress) -> pd.DataFrame:
+    """Have the inputs measured that are not done, and return the rows of all, in their order."""
+    folder, inputs, key = request.folder, request.inputs, request.key
+    models = {task: model for task, model in request.models.items() if model}
+    ids = {key(task, "model_id"): model and model.id for task, model in request.models.items()}
+    settings = {**ids, **request.settings}
+    for task, model in models.items() if request.precision else ():
+        settings[key(task, "precision")] = choose_precision(model, request.precision, gpu=True)
+    with writing(folder.url):
+        folder.check(settings)
+        todo = pending(folder, inputs)
+        if done := len(inputs) - len(todo):
+            _log.info("%d of %d images are done already.", done, len(inputs))
+        if todo:
+            progress(Progress("Starting"))
+            with connect(request.address, cpus=request.cpus) as cluster:
+                workers = _prepare(request, models, cluster, list(todo))
+                settings.update({key(t, "precision"): p for t, p in workers.precisions.items()})
+                cards = {task: {**asdict(m.card), "seen": None} for task, m in models.items()}
+                folder.begin(settings, {"models": cards})
+                known = {name: settings.get(name) for name in ("model_id", "precision")}
+                measure({each: {**known, **file} for each, file in todo.items()}, workers)
+        schema = TABLES[folder.inputs_table]
+        if "patient_id" in schema.names:
+            folder.set_column("patient_id", {i.id: i.patient_id for i in inputs if i.patient_given})
+        rows = folder.rows([each.id for each in inputs])
+    return pa.Table.from_pylist(rows, schema).to_pandas()
+
+
+def find_outlines(place: PathLike, inputs: Sequence[Input], option: str) -> dict[str, str | None]:
+    """Return each input's file of outlines, by id."""
+    try:
+        index = Index(place)
+        found = {each.id: index.find(each.id, each.path) for each in inputs}
+    except InputError as error:
+        raise UsageError(f"{option}: {error}") from error
+    files = [file for file in found.values() if file]
+    if not files:
+        raise UsageError(
+            f"{option}: no file in {place} is named for an image. "
+            f"Name each like its image, as in {inputs[0].id}.geojson."
+        )
+    if len(set(files)) < len(files):
+        shared = next(file for file in files if files.count(file) > 1)
+        raise UsageError(
+            f"{option}: {shared} would serve several images. Give a folder with a file for each, "
+            "named by the image's id."
+        )
+    return found
+
+
+def warn_of_overruled_mpp(source: Input, recorded: float | None) -> None:
+    if source.mpp and recorded and not math.isclose(source.mpp, recorded, rel_tol=0.02):
+        message = "%s records %.4g µm/px, and was measured at the given %.4g."
+        _log.warning(message, source.id, recorded, source.mpp)
+
+
+def _prepare(
+    request: Request, models: dict[str, Model], cluster: Cluster, todo: list[Input]
+) -> Workers:
+    fixed, precisions = request.folder.settings() or {}, {}
+    for task, model in models.items():
+        earlier = fixed.get(request.key(task, "precision"))
+        precision = choose_precision(model, earlier or request.precision, gpu=cluster.gpus > 0)
+        if precision == "float16" and not earlier and not _half_agrees(model, todo, request.fields):
+            if request.precision:
+                raise UsageError(
+                    f"The {task} model did not pass its float16 accuracy check on these images. "
+                    "Use --precision float32."
+                )
+            precision = "float32"
+        precisions[task] = precision
+    gpu = any(model.weights and precisions[task] != "int8" for task, model in models.items())
+    units = None if request.divisible else len(todo)
+    return Workers(
+        models, precisions, size_pool(cluster, gpu=gpu and cluster.gpus > 0, units=units)
+    )
+
+
+def _half_agrees(model: Model, inputs: Sequence[Input], fields: Fields) -> bool:
+    load = partial(load_runtime, model, threads=1, gpu=True)
+    return bool(on_gpu(lambda: half_agrees(load("float32"), load("float16"), inputs, fields)))
