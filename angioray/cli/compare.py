@@ -43,7 +43,8 @@ def compare(
             results, groups=groups, out=out, features=feature or (), control=control, paired=paired
         )
     _print_comparison(found)
-    print_line(f"\nanimals.csv, comparison.csv and the dot plot are in {out}")
+    print_line("")
+    print_line(f"animals.csv, comparison.csv and the dot plot are in {out}")
 
 
 def _print_comparison(found: "Comparison") -> None:
@@ -57,7 +58,8 @@ def _print_comparison(found: "Comparison") -> None:
         change=found.table["percent_change"] / 100,
     )
     for measure, table in shown.groupby("measure", sort=False):
-        print_line(f"\n{measure}")
+        print_line("")
+        print_line(str(measure))
         print_table(table, _COLUMNS)
 
 
