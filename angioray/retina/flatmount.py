@@ -18,6 +18,7 @@ EDGE_UM = 80.0
 """So near to a cut or the rim, a vessel's end is where it was severed."""
 MAX_SIDE_UM = 30_000
 _CUT_END_UM = 300
+_HAIRLINE_UM = 80
 _MAX_CROP_UM = 1500
 
 
@@ -47,10 +48,10 @@ class FlatMount:
         for _ in range(round(_CUT_END_UM / mpp)):
             outside |= cv2.dilate(outside, np.ones((3, 3), np.uint8)) & dark
         # Its last stretch is a hairline that does not show, and points at the center.
-        ends = np.argwhere(outside & cv2.erode(mask.astype(np.uint8), np.ones((5, 5), np.uint8)))
+        ends = np.argwhere(cv2.morphologyEx(outside, cv2.MORPH_TOPHAT, np.ones((5, 5), np.uint8)))
         inward = np.array(ndimage.center_of_mass(mask)) - ends
-        inward /= np.maximum(np.hypot(*inward.T), EDGE_UM / mpp)[:, None]
-        for step in range(round(EDGE_UM / mpp) + 1):
+        inward /= np.maximum(np.hypot(*inward.T), _HAIRLINE_UM / mpp)[:, None]
+        for step in range(round(_HAIRLINE_UM / mpp) + 1):
             outside[*np.round(ends + step * inward).astype(int).T] = 1
         return outside
 

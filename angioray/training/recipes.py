@@ -85,7 +85,15 @@ RECIPES = {
         "ssd": _SSD,
     },
     "avascular": {
-        "fast": replace(_FLAT_MOUNT, mpp=12.0, steps=2400, batch=4, crop_px=288, near_objects=0.9)
+        "fast": replace(
+            _FLAT_MOUNT,
+            mpp=12.0,
+            steps=4000,
+            batch=4,
+            crop_px=288,
+            learning_rate=3e-3,
+            near_objects=0.9,
+        )
     },
     "tufts": {"fast": replace(_FLAT_MOUNT, mpp=5.0)},
 }
