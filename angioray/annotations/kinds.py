@@ -2,27 +2,29 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import shapely
 
+from angioray.annotations.matching import image_names
 from angioray.annotations.outlines import Outline, merge, read_outlines
 from angioray.errors import InputError
 
 _NAMES = {
     "avascular": r"avasc|obliter|isch[ae]+m|non ?perfus|\b(vo|ava|av)\b",
     "tufts": r"tuft|neo ?vasc|\bnvt?\b",
-    "retina": r"retina|total|whole|flat ?mount",
+    "retina": r"^(total|whole|(total |whole |entire )?(retinal?|flat ?mount))( area| outline)?$",
     "vessels": r"vessel|capillar",
 }
 
 
 def kind_of(name: str) -> str | None:
-    words = re.sub(r"[\W\d_]+", " ", name.lower())
+    words = re.sub(r"[\W\d_]+", " ", name.lower()).strip()
     return next((kind for kind, pattern in _NAMES.items() if re.search(pattern, words)), None)
 
 
 def named_kinds(path: str) -> set[str]:
-    return {kind for each in read_outlines(path) if (kind := kind_of(each.name))}
+    return {kind for each in _read(path) if (kind := kind_of(each.name))}
 
 
 def drawn(path: str, kind: str, size: tuple[int, int]) -> shapely.Geometry:
@@ -30,13 +32,15 @@ def drawn(path: str, kind: str, size: tuple[int, int]) -> shapely.Geometry:
 
     Outlines named as that kind are taken. If none is named as any kind, all are.
     """
-    outlines = read_outlines(path)
-    named = {kind_of(each.name) for each in outlines if not each.negative}
-    if named - {None}:
-        if kind not in named and None in named:
+    outlines = _read(path)
+    names = {each.name for each in outlines if not each.negative}
+    if kinds := set(map(kind_of, names)) - {None}:
+        nameless = not all(re.search(r"[^\W\d_]", name) for name in names)
+        others = any(kind_of(name) is None for name in names)
+        if kind != "retina" and (nameless or (kind not in kinds and (others or len(names) == 1))):
             raise InputError(
-                f"{path} has no outline named {kind}, and its names ({_names(outlines)}) leave "
-                f"unclear which are meant. Give those the name or class {kind}."
+                f"The names in {path} ({_names(outlines)}) leave unclear which outlines are "
+                f"{kind}. Give each outline a name or class, and those the name {kind}."
             )
         shape = merge(outlines, lambda name: kind_of(name) == kind)
     else:
@@ -49,6 +53,12 @@ def drawn(path: str, kind: str, size: tuple[int, int]) -> shapely.Geometry:
             "pixels. Draw them on that image, at full resolution."
         )
     return inside
+
+
+def _read(path: str) -> list[Outline]:
+    """Fiji names a saved outline like its file, which says nothing of its kind."""
+    own = image_names(path)
+    return [replace(o, name="") if o.name.casefold() in own else o for o in read_outlines(path)]
 
 
 def _check_not_nested(path: str, kind: str, outlines: Sequence[Outline]) -> None:

@@ -27,7 +27,7 @@ class Index:
         self._files: dict[str, set[str]] = defaultdict(set)
         for file in () if self._single else folders.walk(url):
             if names.has_suffix(file, *wanted):
-                for key in _keys(file):
+                for key in image_names(file):
                     self._files[key].add(file)
 
     def find(self, image_id: str, image_path: str) -> str | None:
@@ -57,7 +57,7 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _keys(file: str) -> set[str]:
+def image_names(file: str) -> set[str]:
     """Return the names of the images that a file may be named for."""
     stem = _folded(storage.name(file)).rpartition(".")[0]
     unprefixed = _PREFIX.sub("", stem)

@@ -69,8 +69,12 @@ def evaluate(
             progress(Progress("Evaluating", done, len(fresh), "images"))
 
     if TASKS[card.task].points:
-        pairs = [(found, true_points(truth, card.classes)) for found, truth in findings()]
+        pairs, labels = [], 0
+        for found, truth in findings():
+            pairs.append((found, true_points(truth, card.classes)))
+            labels += len(truth.classes)
         figures = _score_points(pairs, True, card.task, card.classes, card.threshold, plot)
+        figures["labels_not_counted"] = labels - figures["labelled"]
     else:
         figures = compare_masks(findings())
     return {

@@ -86,7 +86,13 @@ def tips(
     settings = {**asdict(rules), "channel": channel and channel.casefold()}
     fields = partial(_center, channel)
     request = Request(inputs, folder, models, settings, fields, False, precision, cpus, address)
-    return run(request, measure_all, progress)
+    rows = run(request, measure_all, progress)
+    measured = rows[rows["status"] == "ok"]
+    for column in ("avascular_fraction", "tuft_fraction"):
+        if 0 < (missing := measured[column].isna()).sum() < len(measured):
+            message = "%s have no outlines for %s, which is null and not 0."
+            _log.warning(message, ", ".join(measured["image_id"][missing]), column)
+    return rows
 
 
 def _with_outlines(
@@ -97,8 +103,6 @@ def _with_outlines(
         if not place:
             continue
         files = find_outlines(place, inputs, f"--{option}")
-        if missing := [name for name, file in files.items() if not file]:
-            _log.warning("--%s has no file for %s.", option, ", ".join(missing))
         for index, each in enumerate(inputs):
             if (file := files[each.id]) and kind:
                 inputs[index] = replace(each, outlines=(*each.outlines, (kind, file)))

@@ -77,9 +77,10 @@ def train(
     samples: list[Labelled] = []
     for sample in listed:
         progress(Progress("Reading the training data", len(samples), len(listed), "images"))
-        samples.append(load_sample(sample, recipe.mpp, task))
+        loaded = load_sample(sample, recipe.mpp, task)
+        samples.append(loaded.identity() if sample.split == "test" else loaded)
     if not TASKS[task].points:
-        check_minority_foreground(samples)
+        check_minority_foreground([sample for sample in samples if sample.split != "test"])
     training, validation = split_samples(samples, seed)
     about = {
         "angioray_version": __version__,

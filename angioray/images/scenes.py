@@ -19,6 +19,16 @@ def split_scenes(inputs: Sequence[Input]) -> list[Input]:
     """
     with ThreadPoolExecutor(_HEADERS_AT_ONCE) as pool:
         parts = [part for split in pool.map(_split, inputs) for part in split]
+    outlined: dict[tuple[str, str], Input] = {}
+    for part in parts:
+        if (
+            part.regions
+            and outlined.setdefault((part.path, part.regions), part).scene != part.scene
+        ):
+            raise UsageError(
+                f"{part.path} has several scenes, and {part.regions} can outline only one. "
+                "Give each scene a row in the manifest, with its number in a scene column."
+            )
     listed: dict[str, Input] = {}
     for part in parts:
         first = listed.setdefault(part.id, part)

@@ -10,7 +10,6 @@ from angioray.retina.measures import Findings
 
 _MPP = 2.5
 _TIP_RADIUS_UM = 22
-_BRIGHTER = np.round(255 * (np.arange(256) / 255) ** 0.65).astype(np.uint8)
 _COLORS = {
     "retina": (86, 180, 233),
     "avascular": (240, 228, 66),
@@ -24,7 +23,10 @@ def draw_flatmount(flatmount: FlatMount, found: Findings) -> bytes:
     """Return a JPEG that is fine enough to judge each tip on."""
     side_um = max(flatmount.size_um)
     mpp = max(_MPP, min(flatmount.plane.mpp, side_um / 1000), side_um / 4000)
-    picture = cv2.cvtColor(cv2.LUT(flatmount.pixels(mpp), _BRIGHTER), cv2.COLOR_GRAY2RGB)
+    pixels = flatmount.pixels(mpp)
+    white = max(1, np.percentile(pixels[::8, ::8], 99.8))
+    shades = 255 * np.minimum(np.arange(256) / white, 1) ** 0.75
+    picture = cv2.cvtColor(cv2.LUT(pixels, shades.astype(np.uint8)), cv2.COLOR_GRAY2RGB)
     shapes = {"retina": found.retina, **found.areas}
     if found.counted_radius_um:
         shapes["counted zone"] = shapely.Point(found.center).buffer(found.counted_radius_um, 64)

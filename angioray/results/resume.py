@@ -1,9 +1,11 @@
 """Deciding which inputs a rerun has to measure."""
 
 import hashlib
+import json
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from angioray.errors import InputError, UsageError
@@ -12,33 +14,51 @@ from angioray.sources import storage
 from angioray.sources.fingerprint import fingerprint
 from angioray.sources.inputs import Input
 
+_REGIONS = "regions"
+
 
 def pending(folder: ResultsFolder, inputs: Sequence[Input]) -> dict[Input, dict[str, Any]]:
     """Return the inputs that are not done, each with the columns that identify its file."""
     # A results folder is passed over when inputs are listed, so the next run would miss them.
     if inside := next((each for each in inputs if each.path.startswith(f"{folder.url}/")), None):
         raise UsageError(f"{folder.url} holds the input {inside.path}. Choose another --out.")
-    with ThreadPoolExecutor(16) as pool:
-        files = list(pool.map(_identify, inputs))
     rows = folder.rows([each.id for each in inputs])
+    with ThreadPoolExecutor(16) as pool:
+        found = list(pool.map(_identify, inputs, rows))
     return {
         each: file
-        for each, file, row in zip(inputs, files, rows, strict=True)
+        for (each, file), row in zip(found, rows, strict=True)
         if not _is_done(each, file, row)
     }
 
 
-def _identify(source: Input) -> dict[str, Any]:
-    columns = dict.fromkeys(["file_hash", "file_modified", "outlines_hash"])
-    with suppress(InputError, OSError):  # Opening the file will fail too, and say why.
-        drawn = [*([("", source.regions)] if source.regions else []), *source.outlines]
-        digest = hashlib.sha256()
-        for kind, file in drawn:
-            digest.update(kind.encode() + storage.read_bytes(file))
+def _identify(source: Input, row: dict[str, Any] | None) -> tuple[Input, dict[str, Any]]:
+    """Outlines that an earlier result used stay in force, unless others take their place."""
+    drawn = json.loads(row["outlines"]) if row and row["status"] == "ok" and row["outlines"] else {}
+    named = {**dict(source.outlines), **({_REGIONS: source.regions} if source.regions else {})}
+    for kind, file in {**{kind: each["path"] for kind, each in drawn.items()}, **named}.items():
+        digest: str | None
+        try:
+            digest = hashlib.sha256(storage.read_bytes(file)).hexdigest()[:16]
+        except OSError:  # If it is needed, reading it will fail too, and say why.
+            digest = None if kind in named else drawn[kind]["hash"]
+        drawn[kind] = {"path": file, "hash": digest}
+    columns: dict[str, Any] = {
+        "path": source.path,
+        "scene": source.scene,
+        "file_hash": None,
+        "file_modified": None,
+    }
+    with suppress(InputError):  # Opening the file will fail too.
         found = fingerprint(source.path)
         columns.update(file_hash=found.content, file_modified=found.modified)
-        columns.update(outlines_hash=digest.hexdigest()[:16] if drawn else None)
-    return {"path": source.path, "scene": source.scene, **columns}
+    files = {kind: each["path"] for kind, each in drawn.items()}
+    source = replace(source, regions=files.pop(_REGIONS, None), outlines=tuple(files.items()))
+    return source, {**columns, "outlines": json.dumps(drawn) if drawn else None}
+
+
+def _hashes(columns: dict[str, Any]) -> dict[str, str | None]:
+    return {kind: each["hash"] for kind, each in json.loads(columns["outlines"] or "{}").items()}
 
 
 def _is_done(source: Input, file: dict[str, Any], row: dict[str, Any] | None) -> bool:
@@ -54,8 +74,6 @@ def _is_done(source: Input, file: dict[str, Any], row: dict[str, Any] | None) ->
         )
     # The hash covers only samples of the content, so a file written again is measured again.
     unchanged = same_content and (not same_path or file["file_modified"] == row["file_modified"])
-    if source.scene != row["scene"]:
+    if source.scene != row["scene"] or _hashes(file) != _hashes(row):
         return False
-    # Outlines that are not named again are still in force.
-    unchanged = unchanged and file["outlines_hash"] in (None, row["outlines_hash"])
     return unchanged and source.mpp == (row["mpp"] if row["mpp_source"] == "given" else None)

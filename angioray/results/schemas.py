@@ -25,7 +25,7 @@ _SOURCE = (
     ("scene", _COUNT, "The scene, in a file of several"),
     ("file_hash", _TEXT, "A hash of the file's size and of samples of its content"),
     ("file_modified", _TEXT, "The file's modification time or ETag"),
-    ("outlines_hash", _TEXT, "A hash of the drawn outlines that were used"),
+    ("outlines", _TEXT, "The files of drawn outlines that were used, and their hashes, as JSON"),
 )
 
 SLIDES = _schema(

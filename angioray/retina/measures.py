@@ -12,7 +12,7 @@ from angioray.errors import InputError
 from angioray.geometry.boxes import Box
 from angioray.geometry.outlines import trace
 from angioray.geometry.regions import mask_region, rasterize, scaled
-from angioray.models.runtime import Runtime
+from angioray.models.runtime import Area, Runtime
 from angioray.retina.flatmount import EDGE_UM, FlatMount
 from angioray.retina.rim import find_rim
 from angioray.sources.inputs import Input
@@ -86,6 +86,11 @@ def measure(
 
 def find_tips(flatmount: FlatMount, runtime: Runtime, peripheral_filter: bool) -> np.ndarray:
     """Return the tips of any confidence that lie where tips are counted."""
+    zone = counted_zone(flatmount, peripheral_filter)
+    return runtime.detect_array(flatmount.pixels(runtime.card.mpp), zone)
+
+
+def counted_zone(flatmount: FlatMount, peripheral_filter: bool) -> Area:
     searched, mpp = flatmount.interior, flatmount.retina.mpp
     if peripheral_filter:
         (x, y), radius_um = find_rim(flatmount.retina.mask, mpp)
@@ -93,7 +98,7 @@ def find_tips(flatmount: FlatMount, runtime: Runtime, peripheral_filter: bool) -
         searched = searched * (np.hypot(columns - x, rows[:, None] - y) <= radius_um - PERIPHERY_UM)
     if not searched.any():
         raise InputError("The retina is too small to count tips in. Check its pixel size.")
-    return runtime.detect_array(flatmount.pixels(runtime.card.mpp), (searched, mpp))
+    return searched, mpp
 
 
 def segment(flatmount: FlatMount, runtime: Runtime) -> shapely.Geometry:

@@ -65,7 +65,10 @@ class Sampler:
         recipe, side = self._recipe, self._recipe.crop_px
         plain = recipe.augment == "none"
         if not plain and rng.random() < recipe.near_objects and len(self._objects):
-            (index, *near), spread = rng.choice(self._objects), 0.35 if recipe.near_objects < 1 else 0.22
+            (index, *near), spread = (
+                rng.choice(self._objects),
+                0.35 if recipe.near_objects < 1 else 0.22,
+            )
         else:
             (index, *near), spread = rng.choice(self._places), 1 / 16
         size = np.array(self._samples[int(index)].pixels.shape[1::-1])

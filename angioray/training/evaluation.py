@@ -1,6 +1,7 @@
 """Scoring a model on labelled images, with its findings formed as they are in a real run."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -13,7 +14,7 @@ from angioray.geometry.regions import pixels_inside
 from angioray.histology.vessels import VesselSizes, form_vessels
 from angioray.models.runtime import Runtime
 from angioray.models.tasks import TASKS
-from angioray.retina.measures import find_tips, segment
+from angioray.retina.measures import counted_zone, find_tips, segment
 from angioray.training.labelled import Labelled
 from angioray.training.loading import label_flatmount, load_sample, open_sample
 from angioray.training.metrics import Confusion, count_matches
@@ -31,8 +32,11 @@ def predict(
     flatmount = open_sample(sample)
     truth = label_flatmount(sample, flatmount, None, card.task)
     if TASKS[card.task].points:
-        whole = not flatmount.retina.mask.all()  # A crop has no periphery.
-        return find_tips(flatmount, runtime, peripheral_filter and whole), truth
+        peripheral_filter &= not flatmount.retina.mask.all()  # A crop has no periphery.
+        zone = flatmount.at_scale(
+            counted_zone(flatmount, peripheral_filter)[0], truth.mpp, truth.pixels.shape
+        )
+        return find_tips(flatmount, runtime, peripheral_filter), replace(truth, area=zone)
     return shapely.get_parts(segment(flatmount, runtime)), truth
 
 

@@ -1,5 +1,6 @@
 """Tips from two labellers, or from two runs, paired image by image."""
 
+import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,8 @@ from angioray.sources import storage
 from angioray.training.loading import open_sample
 from angioray.training.point_metrics import as_points
 from angioray.training.samples import Sample
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ def pair_results(first: str, second: str) -> tuple[list[tuple[np.ndarray, np.nda
             f"{first} and {second} have no counted image_id in common. "
             "Give each retina one id in both, with manifests."
         )
+    _warn_of_unpaired(sorted(ours.keys() ^ theirs.keys()))
     same = all(ours[name].file_hash == theirs[name].file_hash for name in shared)
     return [(ours[name].points, theirs[name].points) for name in shared], same
 
@@ -56,10 +60,13 @@ def pair_labels(folder: str, samples: list[Sample]) -> list[tuple[np.ndarray, np
     if storage.exists(labels := storage.join(folder, "labels")):
         folder = labels
     counted = counted_tips(folder) if is_results(folder) else None
-    index, pairs = Index(folder, points.SUFFIXES), []
+    index, pairs = Index(folder, (*points.SUFFIXES, ".czi")), []
+    unpaired = []
     for sample in samples:
         other = counted.get(sample.name) if counted else index.find(sample.name, sample.image)
-        if other is not None:
+        if other is None:
+            unpaired.append(sample.name)
+        else:
             plane = open_sample(sample).plane
             size = plane.pixels.shape[1], plane.pixels.shape[0]
             found, truth = (
@@ -76,4 +83,10 @@ def pair_labels(folder: str, samples: list[Sample]) -> list[tuple[np.ndarray, np
             f"Nothing in {folder} is named for an image of the data, such as {samples[0].name}. "
             "Give a model file, a folder of points or a results folder."
         )
+    _warn_of_unpaired(unpaired)
     return pairs
+
+
+def _warn_of_unpaired(names: list[str]) -> None:
+    if names:
+        _log.warning("Left out %d images that only one side has: %s.", len(names), ", ".join(names))

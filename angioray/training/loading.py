@@ -28,7 +28,10 @@ def load_sample(sample: Sample, mpp: float | None, task: str = "vessels") -> Lab
     """Read the whole image and its labels at the scale `mpp`; None is the image's own."""
     if TASKS[task].fluorescent:
         return label_flatmount(sample, open_sample(sample), mpp, task)
-    with _naming_the_sheet(sample), open_image(sample.image, mpp=sample.mpp) as image:
+    with (
+        _naming_the_sheet(sample),
+        open_image(sample.image, mpp=sample.mpp, scene=sample.scene) as image,
+    ):
         info = image.info
         assert info.mpp is not None
         mpp = mpp or info.mpp
@@ -45,7 +48,9 @@ def load_sample(sample: Sample, mpp: float | None, task: str = "vessels") -> Lab
 
 def open_sample(sample: Sample) -> FlatMount:
     with _naming_the_sheet(sample):
-        return open_flatmount(sample.image, mpp=sample.mpp, channel=sample.channel, crops=True)
+        return open_flatmount(
+            sample.image, mpp=sample.mpp, channel=sample.channel, scene=sample.scene, crops=True
+        )
 
 
 def label_flatmount(sample: Sample, flatmount: FlatMount, mpp: float | None, task: str) -> Labelled:
@@ -69,8 +74,12 @@ def _read_labels(
     mpp: float,
 ) -> dict[str, Any]:
     height, width = stored_shape
+    points = None
     if TASKS[task].points:
         points = read_points(sample.labels, size=(width, height), mpp=pixel_um[0])
+    if sample.labels == sample.image and not (points and points.classes):
+        raise InputError(f"{sample.image} has no labels. Add a file of its name to labels/.")
+    if points:
         classes = tuple(name.strip().casefold() for name in points.classes)
         return {"mask": NO_MASK, "points": points.xy * pixel_um / mpp, "classes": classes}
     if names.has_suffix(sample.labels, *SUFFIXES):

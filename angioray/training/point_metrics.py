@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from angioray.geometry.points import POINT, matched
+from angioray.geometry.regions import values_at
 from angioray.training.labelled import Labelled
 from angioray.training.metrics import THRESHOLDS
 
@@ -88,8 +89,10 @@ def count_agreement(counts: np.ndarray) -> dict[str, Any]:
 
 
 def true_points(sample: Labelled, classes: Sequence[str]) -> np.ndarray:
+    """Return the labelled points that lie in the sample's area."""
     assert sample.points is not None
-    return as_points(sample.points * sample.mpp, kinds=sample.kinds(classes))
+    points = as_points(sample.points * sample.mpp, kinds=sample.kinds(classes))
+    return points if sample.area is None else points[values_at(sample.area, 1, sample.points) > 0]
 
 
 def as_points(xy: np.ndarray, confidence: Any = 1.0, kinds: Any = 0) -> np.ndarray:

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from angioray.annotations.matching import image_names
 from angioray.errors import InputError, UsageError
 from angioray.sources import names, storage, tables, tcga
 from angioray.sources.folders import entries, identity, is_folder, walk
@@ -29,6 +30,7 @@ class Sample:
     group: str | None = None
     split: str | None = None
     mpp: float | None = None
+    scene: int | None = None
     channel: str | None = None
 
 
@@ -62,17 +64,23 @@ class _Shelf:
         named = (url for url in entries(root)[1] if storage.name(url).lower() == name)
         self.root, self.folder = root, next(named, storage.join(root, name))
         self.files: dict[str, list[str]] = defaultdict(list)
+        self._aliases: dict[str, list[str]] = defaultdict(list)
         for file in walk(self.folder) if is_folder(self.folder) else []:
             if names.is_image(file) if name == "images" else not _is_note(file):
                 self.files[self.key(file)].append(file)
+                for alias in image_names(file) if name == "labels" else ():
+                    self._aliases[posixpath.join(posixpath.dirname(self.key(file)), alias)].append(
+                        file
+                    )
 
     def key(self, url: str) -> str:
         inside = url.startswith(self.folder + "/")
         subfolder = posixpath.dirname(url[len(self.folder) + 1 :]) if inside else ""
         return posixpath.join(subfolder, names.stem(url)).casefold()
 
-    def find(self, key: str) -> str | None:
-        found = self.files.get(key, [])
+    def find(self, key: str, full_name: str = "") -> str | None:
+        """Return the file of that name, or one named for it as labelling tools do."""
+        found = self.files.get(key) or self._aliases.get(key) or self._aliases.get(full_name, [])
         if len(found) > 1:
             raise UsageError(
                 f"{found[0]} and {found[1]} have the same name. "
@@ -117,7 +125,8 @@ def _list_folder(url: str, mpp: float | None) -> list[Sample]:
 def _pair(images: _Shelf, labels: _Shelf, mpp: float | None) -> list[Sample]:
     found = [image for key in sorted(images.files) if (image := images.find(key))]
     samples = [_sample(image, _labels_of(image, images, labels), mpp) for image in found]
-    if orphans := sorted(labels.files.keys() - images.files.keys()):
+    used = {sample.labels for sample in samples}
+    if orphans := sorted(key for key, files in labels.files.items() if used.isdisjoint(files)):
         raise UsageError(
             f"{labels.files[orphans[0]][0]} has no image. "
             f"Add one of the same name to {images.folder}, or remove the labels."
@@ -126,8 +135,8 @@ def _pair(images: _Shelf, labels: _Shelf, mpp: float | None) -> list[Sample]:
 
 
 def _read_sheet(url: str, images: _Shelf, labels: _Shelf, mpp: float | None) -> list[Sample]:
-    samples: dict[str, Sample] = {}
-    for row in tables.read_table(url, "image", ["labels", "group", "split", "mpp"]):
+    samples: dict[tuple[str, int | None], Sample] = {}
+    for row in tables.read_table(url, "image", ["labels", "group", "split", "mpp", "scene"]):
         image = images.resolve(row, "image")
         sample = _sample(
             image,
@@ -138,7 +147,9 @@ def _read_sheet(url: str, images: _Shelf, labels: _Shelf, mpp: float | None) -> 
             row.text("group"),
             _split(row),
         )
-        if samples.setdefault(image, sample) != sample:
+        if (scene := row.number("scene")) is not None:
+            sample = replace(sample, name=f"{sample.name}-scene{scene:g}", scene=int(scene))
+        if samples.setdefault((image, sample.scene), sample) != sample:
             raise UsageError(f"{row.where}: {image} is listed again, differently. Keep one row.")
     return list(samples.values())
 
@@ -151,11 +162,16 @@ def _sample(
 
 
 def _labels_of(image: str, images: _Shelf, labels: _Shelf) -> str:
-    if found := labels.find(images.key(image)):
+    key = images.key(image)
+    if found := labels.find(
+        key, posixpath.join(posixpath.dirname(key), storage.name(image).casefold())
+    ):
         return found
+    if names.has_suffix(image, ".czi"):  # ZEN saves markers inside the image.
+        return image
     raise UsageError(
         f"{image} has no labels. Add a file of the same name to {labels.folder} "
-        "(a black mask, if there is nothing to mark), or remove the image."
+        "(a black mask or an empty table, if there is nothing to mark), or remove the image."
     )
 
 

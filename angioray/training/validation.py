@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from angioray.geometry.regions import values_at
 from angioray.models.runtime import Runtime
 from angioray.models.tasks import TASKS
 from angioray.training.labelled import Labelled
@@ -45,7 +44,4 @@ def _scored(runtime: Runtime, sample: Labelled) -> tuple[np.ndarray, np.ndarray]
 
 def _detected(runtime: Runtime, sample: Labelled) -> tuple[np.ndarray, np.ndarray]:
     area = None if sample.area is None else (sample.area, sample.mpp)
-    truth = true_points(sample, runtime.card.classes)
-    if area:
-        truth = truth[values_at(*area, truth["xy"]) > 0]
-    return runtime.detect_array(sample.pixels, area), truth
+    return runtime.detect_array(sample.pixels, area), true_points(sample, runtime.card.classes)

@@ -75,6 +75,11 @@ def test_outlines_need_no_model_and_are_measured_again_when_redrawn(images, tmp_
         assert row["avascular_area_mm2"] == pytest.approx(shape.area / 1e6)
         assert pd.isna(row["tip_count"])
 
+    (tmp_path / "tufts.geojson").write_text(shapely.to_geojson(scaled(TRUTH.tufts, 1 / 1.8)))
+    row = angioray.tips(images, tuft_outlines=tmp_path / "tufts.geojson", out=tmp_path / "out")
+    areas = list(row[["avascular_area_mm2", "tuft_area_mm2"]].iloc[0] * 1e6)
+    assert areas == pytest.approx([shape.area, TRUTH.tufts.area])
+
 
 def test_one_labeller_against_another(data, tmp_path):
     labels = pd.read_csv(data / "labels" / "retina-0.csv")

@@ -130,3 +130,10 @@ def test_black_on_white_masks_are_refused_as_a_set_and_named_when_few(disc, capl
     assert "1 of 3 masks are mostly foreground (negative)" in caplog.text
     with pytest.raises(UsageError, match=r"2 of 3 masks .* black on white"):
         check_minority_foreground([right, wrong, wrong])
+
+
+def test_labels_are_found_under_the_names_that_tools_give_them(tmp_path):
+    labels = ["labels/CellCounter_a.xml", "labels/b_RoiSet.zip", "labels/c.tif.geojson"]
+    put(tmp_path, "images/a.tif", "images/b.tif", "images/c.tif", "images/d.czi", *labels)
+    found = [sample.labels for sample in list_samples([tmp_path])]
+    assert found == [f"{tmp_path}/{name}" for name in [*labels, "images/d.czi"]]
