@@ -25,7 +25,6 @@ _MICE = [
     *(("control", f) for f in (0.22, 0.25, 0.27)),
     *(("treated", f) for f in (0.12, 0.14, 0.17)),
 ]
-_STEPS = 200
 _MARKER = "GENERATED.txt"
 
 
@@ -46,16 +45,20 @@ def demo(out: storage.PathLike, *, cpus: int | None = None, progress: OnProgress
         _clear(folder)
         slides, flatmounts = _write_slides(folder, progress), _write_flatmounts(folder, progress)
 
-    def model(task: str) -> TrainedModel:
+    def model(task: str, steps: int, crop_px: int) -> TrainedModel:
         data, path = folder / f"training-{task}", folder / f"generated-{task}.safetensors"
-        return train(task, data, out=path, steps=_STEPS, pretrained=False, progress=progress)
+        return train(
+            task, data, out=path, steps=steps, crop_px=crop_px, pretrained=False, progress=progress
+        )
 
     results = folder / "results"
     with connect("local", cpus=cpus):
-        found = vessels(folder / "slides", model=model("vessels"), out=results, progress=progress)
+        found = vessels(
+            folder / "slides", model=model("vessels", 300, 128), out=results, progress=progress
+        )
         counted = tips(
             folder / "flatmounts",
-            model=model("tips"),
+            model=model("tips", 700, 96),
             avascular_outlines=folder / "avascular",
             out=folder / "retina-results",
             progress=progress,
