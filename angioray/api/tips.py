@@ -64,7 +64,7 @@ def tips(
     inputs = _with_outlines(inputs, outlines, avascular_outlines, tuft_outlines)
     if not any(models.values()) and not any(each.regions or each.outlines for each in inputs):
         _log.warning("With no model and no outlines, only each retina's area is measured.")
-    folder = ResultsFolder(storage.absolute(out), "flatmounts", "tips")
+    folder = ResultsFolder(storage.absolute(out), "flatmounts")
 
     def measure_all(todo: dict[Input, dict[str, Any]], workers: Workers) -> None:
         def start() -> Callable[[Input], _Measured]:
@@ -80,7 +80,7 @@ def tips(
             else:
                 warn_of_overruled_mpp(source, result.recorded_mpp)
                 row.update(result.row, status="ok")
-                folder.commit(source.id, row, result.tips, result.overlay)
+                folder.commit(source.id, row, {"tips": result.tips}, {"overlays": result.overlay})
             progress(Progress("Measuring", done, len(sources), "images"))
 
     settings = {**asdict(rules), "channel": channel and channel.casefold()}
@@ -114,7 +114,7 @@ def _with_outlines(
 @dataclass(frozen=True)
 class _Measured:
     row: dict[str, Any]
-    tips: dict[str, Any] | None
+    tips: dict[str, Any]
     overlay: bytes
     recorded_mpp: float | None
 
@@ -137,11 +137,10 @@ def _measure(
         "height_px": plane.pixels.shape[0],
         **found.measures,
     }
-    columns = None
+    columns = {}
     if found.tips is not None and len(found.tips):
         xy = found.tips["xy"]
         columns = {
-            "image_id": [source.id] * len(xy),
             "tip_id": np.arange(1, len(xy) + 1),
             "x_px": xy[:, 0] / plane.mpp,
             "y_px": xy[:, 1] / plane.mpp_y,

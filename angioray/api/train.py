@@ -29,6 +29,7 @@ from angioray.training.splits import seen_hashes, split_samples
 from angioray.version import __version__
 
 _log = logging.getLogger(__name__)
+_MAX_CLASSES = 32
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def train(
         progress(Progress("Reading the training data", len(samples), len(listed), "images"))
         loaded = load_sample(sample, recipe.mpp, task)
         samples.append(loaded.identity() if sample.split == "test" else loaded)
-    if not TASKS[task].points:
+    if not TASKS[task].points and task != "tumor":
         check_minority_foreground([sample for sample in samples if sample.split != "test"])
     training, validation = split_samples(samples, seed)
     about = {
@@ -98,10 +99,13 @@ def train(
         shape.halo_px,
         *color_statistics(training),
         cell_px=recipe.cell_px,
+        classes=_classes(training) if task == "cells" else (),
         min_distance_um=recipe.min_distance_um,
         seen=tuple(seen_hashes(training + validation)),
         training=about,
     )
+    if card.classes and (rare := {c for s in validation for c in s.classes} - set(card.classes)):
+        _log.warning("No training image has the class %s.", ", ".join(sorted(rare)))
     progress(Progress("Starting"))
     sampler = Sampler(training, recipe, card.classes)
     run = TrainingRun(_first_weights(card, seed, pretrained), recipe, sampler, validation, seed)
@@ -143,6 +147,19 @@ def _recipe(task: str, arch: str, changes: dict[str, Any]) -> Recipe:
     if not 0.1 <= recipe.mpp <= 40:
         raise UsageError(f"--model-mpp can be 0.1 to 40 µm/px, not {recipe.mpp}.")
     return recipe
+
+
+def _classes(samples: list[Labelled]) -> tuple[str, ...]:
+    classes = tuple(sorted({name for sample in samples for name in sample.classes}))
+    if len(classes) > 1 and "" in classes:
+        name = next(sample.name for sample in samples if "" in sample.classes)
+        raise UsageError(f"Some points of {name} have no class. Give every point one.")
+    if len(classes) > _MAX_CLASSES:
+        raise UsageError(
+            f"The points have {len(classes)} classes ({', '.join(classes[:4])}, ...), and the "
+            f"limit is {_MAX_CLASSES}. Check the class column."
+        )
+    return classes if len(classes) > 1 else ()
 
 
 def _check_replaceable(path: str) -> None:

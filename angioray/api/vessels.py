@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 
 from angioray.api.arguments import Paths, as_list
 from angioray.api.runs import Request, Workers, run, warn_of_overruled_mpp
@@ -55,7 +54,7 @@ def vessels(
             "Remove the regions column."
         )
     models = {"vessels": load_model(model, "vessels")}
-    folder = ResultsFolder(storage.absolute(out), "slides", "vessels")
+    folder = ResultsFolder(storage.absolute(out), "slides")
 
     def measure(todo: dict[Input, dict[str, Any]], workers: Workers) -> None:
         card, sources, tally = workers.models["vessels"].card, list(todo), _Tally(len(todo))
@@ -93,9 +92,8 @@ def _commit(
         folder.fail(slide.id, row, error)
         return
     warn_of_overruled_mpp(slide, plan.recorded_mpp)
-    ids = pa.repeat(slide.id, len(result.vessels["vessel_id"]))
     row = {**row, "status": "ok", **result.measures}
-    folder.commit(slide.id, row, {"slide_id": ids, **result.vessels}, overlay)
+    folder.commit(slide.id, row, {"vessels": result.vessels}, {"overlays": overlay})
 
 
 class _Tally:

@@ -89,7 +89,7 @@ def info(
 
 @app.command()
 def train(
-    task: Annotated[str, Argument(help="vessels, tips, avascular or tufts.")],
+    task: Annotated[str, Argument(help="vessels, tumor, cells, tips, avascular or tufts.")],
     data: Annotated[list[str], Argument(help="Folders with images/ and labels/.")],
     out: Annotated[str, Option(help="The model file to write.")],
     arch: Annotated[

@@ -17,6 +17,8 @@ class Task:
 
 TASKS = {
     "vessels": Task(fluorescent=False),
+    "tumor": Task(fluorescent=False),
+    "cells": Task(fluorescent=False, tolerance_um=3.0),
     "tips": Task(fluorescent=True, tolerance_um=80.0),
     "avascular": Task(fluorescent=True),
     "tufts": Task(fluorescent=True),

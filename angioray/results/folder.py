@@ -12,11 +12,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from angioray.errors import UsageError
-from angioray.results.schemas import FORMAT_VERSION, TABLES
+from angioray.results.schemas import FORMAT_VERSION, PARTS, TABLES
 from angioray.sources import storage
 from angioray.version import __version__
 
 _RECORD = "angioray.json"
+_PICTURES = {"slides": ("overlays", "maps"), "flatmounts": ("overlays",)}
 
 
 @dataclass
@@ -24,7 +25,6 @@ class ResultsFolder:
     url: str
     inputs_table: str
     """The table with a row per input. That row is written last, and marks the input as done."""
-    objects_table: str
     _record: dict[str, Any] = field(default_factory=dict)
     """What the first result will fix."""
     _failures: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -33,7 +33,11 @@ class ResultsFolder:
         """Return what the folder was made with, or None if it has no results yet."""
         url = storage.join(self.url, _RECORD)
         if not storage.exists(url):
-            for table in (self.inputs_table, self.objects_table, "overlays"):
+            for table in (
+                self.inputs_table,
+                *PARTS[self.inputs_table],
+                *_PICTURES[self.inputs_table],
+            ):
                 if storage.exists(storage.join(self.url, table)):
                     raise UsageError(
                         f"{self.url} has a `{table}` folder that angioray did not make. "
@@ -74,9 +78,11 @@ class ResultsFolder:
         with ThreadPoolExecutor(16) as pool:
             return list(pool.map(self._row, ids))
 
-    def fail(self, input_id: str, row: Mapping[str, Any], error: str) -> None:
+    def fail(
+        self, input_id: str, row: Mapping[str, Any], error: str, status: str = "failed"
+    ) -> None:
         """Record a failure. It never takes the place of a result."""
-        row = {**row, "status": "failed", "error": error}
+        row = {**row, "status": status, "error": error}
         if (earlier := self._row(input_id)) and earlier["status"] == "ok":
             self._failures[input_id] = {**row, "error": f"{error} Its earlier results are kept."}
         else:
@@ -86,21 +92,31 @@ class ResultsFolder:
         self,
         input_id: str,
         row: Mapping[str, Any],
-        objects: Mapping[str, Any] | None = None,
-        overlay: bytes | None = None,
+        tables: Mapping[str, Mapping[str, Any]] | None = None,
+        pictures: Mapping[str, bytes] | None = None,
     ) -> None:
-        """Replace all that is stored of one input. Stopped half way, the input is not done."""
+        """Replace all that is stored of one input. Stopped half way, the input is not done.
+
+        `tables` holds columns and `pictures` JPEGs, by the name of their folder.
+        """
         if self._record and row.get("status") == "ok":
             self._write_record(self._record)
             self._record = {}
         storage.remove(storage.join(self.url, _file(self.inputs_table, input_id)))
-        schema = TABLES[self.objects_table]
-        table = pa.table(dict(objects), schema) if objects else schema.empty_table()
-        self._write_table(self.objects_table, input_id, table)
-        if overlay:
-            self._write(_file("overlays", input_id, ".jpg"), overlay)
-        else:
-            storage.remove(storage.join(self.url, _file("overlays", input_id, ".jpg")))
+        for name in PARTS[self.inputs_table]:
+            schema, columns = TABLES[name], dict((tables or {}).get(name) or {})
+            if columns:
+                count = len(next(iter(columns.values())))
+                columns[schema.names[0]] = pa.repeat(input_id, count)
+                columns = {n: columns.get(n, pa.nulls(count)) for n in schema.names}
+            self._write_table(
+                name, input_id, pa.table(columns, schema) if columns else schema.empty_table()
+            )
+        for name in _PICTURES[self.inputs_table]:
+            if picture := (pictures or {}).get(name):
+                self._write(_file(name, input_id, ".jpg"), picture)
+            else:
+                storage.remove(storage.join(self.url, _file(name, input_id, ".jpg")))
         self._write_row(input_id, row)
 
     def _write_row(self, input_id: str, row: Mapping[str, Any]) -> None:

@@ -11,8 +11,6 @@ from angioray.errors import UsageError
 from angioray.results.schemas import FORMAT_VERSION, TABLES
 from angioray.sources import names, storage
 
-_MADE_BY = {"slides": "vessels", "vessels": "vessels", "flatmounts": "tips", "tips": "tips"}
-
 
 def read_results(
     results: storage.PathLike, table: str, columns: Sequence[str] | None = None
@@ -38,7 +36,7 @@ def _list_files(url: str, table: str) -> list[str]:
     files = [file for file in found if file.endswith(".parquet") and not names.is_stray(file)]
     if not files:
         problem = f"has no `{table}` results" if exists else "does not exist"
-        command = f"angioray {_MADE_BY.get(table, '')}".strip()
+        command = "angioray tips" if table in ("flatmounts", "tips") else "angioray vessels"
         raise UsageError(f"{url} {problem}. Name the folder that was --out of `{command}`.")
     return sorted(storage.join(folder, storage.name(file)) for file in files)
 

@@ -28,19 +28,38 @@ _SOURCE = (
     ("outlines", _TEXT, "The files of drawn outlines that were used, and their hashes, as JSON"),
 )
 
-SLIDES = _schema(
-    ("slide_id", _TEXT, "From the manifest, else the file's name without its extension"),
-    ("patient_id", _TEXT, "From the manifest, else the patient of a TCGA name, else `slide_id`"),
-    ("status", _TEXT, "`ok` or `failed`"),
-    ("error", _TEXT, "The cause of a failure, and its remedy"),
-    ("region", _TEXT, "What was analyzed: `tissue`"),
-    ("analyzed_area_mm2", _REAL, "Tissue and lumens, less ink and unreadable parts"),
-    ("unreadable_area_mm2", _REAL, "Tissue that could not be decoded"),
+_DENSITY = (
+    ("analyzed_area_mm2", _REAL, "Tissue and lumens in the region, less ink and unreadable parts"),
     ("vessel_count", _COUNT, "Microvessels whose centroid is in the analyzed area"),
     ("mvd_per_mm2", _REAL, "`vessel_count` over the analyzed area"),
     ("vessel_area_fraction", _REAL, "Microvessel area over the analyzed area, 0 to 1"),
     ("large_vessel_count", _COUNT, "Vessels above the microvessel size"),
     ("large_vessel_area_fraction", _REAL, "Their area over the analyzed area, 0 to 1"),
+    ("perivascular_cell_count", _COUNT, "Cells near a microvessel's edge, each counted once"),
+    ("perivascular_tumor_count", _COUNT, "Those of the class `tumor`"),
+    ("perivascular_lymphocyte_count", _COUNT, "Those of the class `lymphocyte`"),
+    ("perivascular_stromal_count", _COUNT, "Those of the class `stromal`"),
+    ("perivascular_tumor_fraction", _REAL, "Tumor cells over all those cells, 0 to 1"),
+)
+
+SLIDES = _schema(
+    ("slide_id", _TEXT, "From the manifest, else the file's name without its extension"),
+    ("patient_id", _TEXT, "From the manifest, else the patient of a TCGA name, else `slide_id`"),
+    ("status", _TEXT, "`ok`, `failed`, or `skipped` where `--regions` has no file for it"),
+    ("error", _TEXT, "Why it failed or was skipped, and the remedy"),
+    ("region", _TEXT, "What was analyzed: `tissue` or `tumor`"),
+    ("tumor_source", _TEXT, "`outlines`, or the id of the tumor model"),
+    ("tissue_area_mm2", _REAL, "All tissue, inside the tumor or not"),
+    ("unreadable_area_mm2", _REAL, "What could not be decoded, and so left the analyzed area"),
+    *_DENSITY,
+    ("hotspot_mvd_per_mm2", _REAL, "MVD of the densest hot-spot field"),
+    ("hotspot_top3_mvd_per_mm2", _REAL, "Mean MVD of the three densest that do not overlap"),
+    ("mean_vessel_area_um2", _REAL, "Mean whole area of the microvessels"),
+    ("mean_diameter_um", _REAL, "Their mean equivalent diameter"),
+    ("median_diameter_um", _REAL, "Their median equivalent diameter"),
+    ("mean_circularity", _REAL, "Their mean circularity"),
+    ("mean_solidity", _REAL, "Their mean solidity"),
+    ("mean_elongation", _REAL, "Their mean length over width"),
     *_SOURCE,
 )
 
@@ -59,6 +78,41 @@ VESSELS = _schema(
     ("solidity", _REAL, "Area over the area of the convex hull"),
     ("confidence", _REAL, "Mean score of the vessel's pixels, 0 to 1"),
     ("geometry", pa.binary(), "The whole outline as a WKB polygon, in full-resolution pixels"),
+)
+
+FIELDS = _schema(
+    ("slide_id", _TEXT, "The slide"),
+    ("field_id", _COUNT, "From 1 in each slide: hot spots, densest first, then random fields"),
+    ("kind", _TEXT, "`hotspot`, a circle, or `random`, a square"),
+    ("region_id", _COUNT, "The piece of the region that a random field was drawn in"),
+    ("x_px", _REAL, "Center, in full-resolution pixels from the left"),
+    ("y_px", _REAL, "Center, in full-resolution pixels from the top"),
+    ("size_um", _REAL, "Diameter of the circle, or side of the square"),
+    *_DENSITY,
+)
+
+DENSITY = _schema(
+    ("slide_id", _TEXT, "The slide"),
+    ("x_px", _REAL, "Center of a 250 µm square that has analyzed area, from the left"),
+    ("y_px", _REAL, "The same, from the top"),
+    ("analyzed_area_mm2", _REAL, "Analyzed area in the square"),
+    ("vessel_count", _COUNT, "Microvessels whose centroid is in it"),
+    ("vessel_area_um2", _REAL, "Their area"),
+)
+
+REGIONS = _schema(
+    ("slide_id", _TEXT, "The slide"),
+    ("region_id", _COUNT, "From 1 in each slide, largest first"),
+    ("area_mm2", _REAL, "Area of one connected piece of the analyzed area"),
+    ("geometry", pa.binary(), "Its outline as a WKB polygon, in full-resolution pixels"),
+)
+
+CELLS = _schema(
+    ("slide_id", _TEXT, "The slide"),
+    ("x_px", _REAL, "A perivascular cell, in full-resolution pixels from the left"),
+    ("y_px", _REAL, "The same, from the top"),
+    ("class", _TEXT, "One of the cell model's classes"),
+    ("confidence", _REAL, "The detector's score, 0 to 1"),
 )
 
 FLATMOUNTS = _schema(
@@ -95,4 +149,16 @@ TIPS = _schema(
     ("center_distance_um", _REAL, "Distance from the retina's center"),
 )
 
-TABLES = {"slides": SLIDES, "vessels": VESSELS, "flatmounts": FLATMOUNTS, "tips": TIPS}
+TABLES = {
+    "slides": SLIDES,
+    "vessels": VESSELS,
+    "fields": FIELDS,
+    "density": DENSITY,
+    "regions": REGIONS,
+    "cells": CELLS,
+    "flatmounts": FLATMOUNTS,
+    "tips": TIPS,
+}
+
+PARTS = {"slides": ("vessels", "fields", "density", "regions", "cells"), "flatmounts": ("tips",)}
+"""The tables that belong to each table of inputs."""

@@ -78,6 +78,19 @@ _SSD = Recipe(
 
 RECIPES = {
     "vessels": {"fast": _FAST, "fcn": _FCN, "fcn8s": _FCN},
+    "tumor": {"fast": replace(_FAST, mpp=2.0, near_objects=0)},
+    "cells": {
+        "fast": replace(
+            _FAST,
+            mpp=0.5,
+            steps=6000,
+            crop_px=160,
+            learning_rate=2e-3,
+            loss="heat",
+            zoom=0.12,
+            min_distance_um=3,
+        )
+    },
     "tips": {
         "fast": replace(
             _FLAT_MOUNT, mpp=2.5, steps=2000, crop_px=160, loss="heat", min_distance_um=20

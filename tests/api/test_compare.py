@@ -12,7 +12,7 @@ GROUP = r"=$\frac$ 薬"
 @pytest.fixture
 def study(tmp_path):
     """A results folder and its sheet."""
-    folder = ResultsFolder(str(tmp_path / "results"), "flatmounts", "tips")
+    folder = ResultsFolder(str(tmp_path / "results"), "flatmounts")
     for name, count in zip("abcde", [2, 6, 10, 14, 99], strict=True):
         folder.commit(name, {"image_id": name, "status": "ok", "tip_count": count})
     sheet = tmp_path / "animals.csv"

@@ -10,7 +10,7 @@ from angioray.sources import storage
 
 @pytest.fixture
 def folder(tmp_path):
-    made = ResultsFolder(str(tmp_path), "slides", "vessels")
+    made = ResultsFolder(str(tmp_path), "slides")
     made.begin({"model_id": "a"}, {})
     return made
 
@@ -37,7 +37,7 @@ def test_commit_stopped_half_way_leaves_the_input_not_done(folder, monkeypatch):
 def test_a_users_own_folder_of_a_tables_name_is_refused(tmp_path):
     (tmp_path / "slides").mkdir()
     with pytest.raises(UsageError, match="did not make"):
-        ResultsFolder(str(tmp_path), "slides", "vessels").settings()
+        ResultsFolder(str(tmp_path), "slides").settings()
 
 
 def test_a_newer_format_is_refused(folder, tmp_path):

@@ -9,7 +9,7 @@ from angioray.results.schemas import FLATMOUNTS
 
 
 def commit(url):
-    ResultsFolder(str(url), "flatmounts", "tips").commit("b", {"image_id": "b", "tip_count": 3})
+    ResultsFolder(str(url), "flatmounts").commit("b", {"image_id": "b", "tip_count": 3})
 
 
 def test_a_column_that_an_older_file_lacks_is_null(tmp_path):
