@@ -1,0 +1,1 @@
+"""Clinical tables: what became of each patient, and what else is known about them."""
