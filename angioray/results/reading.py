@@ -24,6 +24,15 @@ def read_results(
         return pa.concat_tables(pool.map(partial(_read_file, schema=schema), files))
 
 
+def conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Return `rows` with exactly the columns of `schema`, null where it has none."""
+    if rows.schema.equals(schema):
+        return rows
+    present, absent = set(rows.column_names), pa.nulls(len(rows))
+    columns = [rows[name] if name in present else absent for name in schema.names]
+    return pa.table(columns, names=schema.names).cast(schema)
+
+
 def _list_files(url: str, table: str) -> list[str]:
     folder = storage.join(url, table)
     try:
@@ -47,10 +56,9 @@ def _read_file(url: str, schema: pa.Schema) -> pa.Table:
         stored = file.schema_arrow
         if int((stored.metadata or {}).get(b"angioray_format_version", 0)) > FORMAT_VERSION:
             raise UsageError(f"{url} was made by a newer angioray. Upgrade to use it.")
-        rows = file.read([name for name in schema.names if name in stored.names], use_threads=False)
-        absent = pa.nulls(file.metadata.num_rows)
-        columns = [rows[name] if name in stored.names else absent for name in schema.names]
-        return pa.table(columns, names=schema.names).cast(schema)
+        present = set(stored.names)
+        rows = file.read([name for name in schema.names if name in present], use_threads=False)
+        return conform(rows, schema)
     except (OSError, pa.ArrowException) as error:
         raise UsageError(
             f"{url} cannot be read ({error}). If it is damaged, delete it and measure again."
