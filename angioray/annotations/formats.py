@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 
 from angioray.annotations import czi_layers, geojson, imagej, limits, xml_formats
-from angioray.annotations.marks import Area, Dots, Mark, Other
+from angioray.annotations.marks import Area, Dots, Mark, Origin, Other, shifted
 from angioray.errors import InputError
 from angioray.sources import names, storage
 
 _BLANK = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # byte order marks and white space
 
 
-def read_marks(url: str) -> list[Mark]:
+def read_marks(url: str, origin: Origin = (0, 0)) -> list[Mark]:
     """Return everything that is drawn in a file, in the file's order."""
     marks, vertices = [], 0
     try:
-        for mark in _marks(url):
+        for mark in _marks(url, origin):
             marks.append(mark)
             vertices += _vertices(mark)
             limits.check(url, vertices, limits.MAX_VERTICES, "vertices")
@@ -41,7 +41,7 @@ def describe(marks: list[Mark]) -> str:
     return " and ".join(sorted(kinds))
 
 
-def _marks(url: str) -> Iterator[Mark]:
+def _marks(url: str, origin: Origin) -> Iterator[Mark]:
     filesystem, path = storage.locate(url)
     size = filesystem.size(path) or 0
     if names.has_suffix(url, ".czi"):
@@ -56,7 +56,7 @@ def _marks(url: str) -> Iterator[Mark]:
         case b"<":
             return xml_formats.read(data)
         case b"{" | b"[":
-            return geojson.read(data)
+            return (shifted(mark, origin) for mark in geojson.read(data))
         case b"":
             raise ValueError("it is empty")
     raise ValueError("it is not GeoJSON, XML, an ImageJ ROI or a RoiSet")

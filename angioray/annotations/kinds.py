@@ -1,7 +1,7 @@
 """Choosing the outlines of one kind from a file, by the names that people give them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import shapely
@@ -18,8 +18,32 @@ _NAMES = {
 }
 
 
+_TUMOR = r"tumou?rs?|\w*(carcin|sarc|melan|blast)oma|cancer|neoplasm|malignant|metastas[ie]s"
+_OF_TUMOR = (
+    r"tissue|bed|bulk|mass|area|region|roi|annotation|outline|mask|nests?|cells?|epithelium|core|"
+    r"whole|total|main|primary|viable|residual|invasive|metastatic|solid|ductal|lobular|squamous|\w"
+)
+_DEFAULT = r"(annotation( group)?|layer|group|polygon|rectangle|ellipse|roi( set)?|unclassified)?"
+
+
+def _words(name: str) -> str:
+    return re.sub(r"[\W\d_]+|(?<=[a-z])(?=[A-Z])", " ", name).lower().strip()
+
+
+def is_tumor(name: str) -> bool:
+    """Any word that is not known might turn the meaning, as in "tumor stroma"."""
+    words = _words(name).split()
+    others = [word for word in words if not re.fullmatch(_TUMOR, word)]
+    return others != words and all(re.fullmatch(_OF_TUMOR, word) for word in others)
+
+
+def is_default_name(name: str) -> bool:
+    """Tell whether a name is empty, or one that a drawing tool gives by itself."""
+    return bool(re.fullmatch(_DEFAULT, _words(name)))
+
+
 def kind_of(name: str) -> str | None:
-    words = re.sub(r"[\W\d_]+", " ", name.lower()).strip()
+    words = _words(name)
     return next((kind for kind, pattern in _NAMES.items() if re.search(pattern, words)), None)
 
 
@@ -39,13 +63,18 @@ def drawn(path: str, kind: str, size: tuple[int, int]) -> shapely.Geometry:
         others = any(kind_of(name) is None for name in names)
         if kind != "retina" and (nameless or (kind not in kinds and (others or len(names) == 1))):
             raise InputError(
-                f"The names in {path} ({_names(outlines)}) leave unclear which outlines are "
+                f"The names in {path} ({listing(names)}) leave unclear which outlines are "
                 f"{kind}. Give each outline a name or class, and those the name {kind}."
             )
         shape = merge(outlines, lambda name: kind_of(name) == kind)
     else:
         shape = merge(outlines)
         _check_not_nested(path, kind, outlines)
+    return clipped(path, shape, size)
+
+
+def clipped(path: str, shape: shapely.Geometry, size: tuple[int, int]) -> shapely.Geometry:
+    """Return the part of `shape` in an image of `size`, which must be most of it."""
     inside = shape & shapely.box(0, 0, *size)
     if inside.area < 0.8 * shape.area:
         raise InputError(
@@ -74,5 +103,6 @@ def _check_not_nested(path: str, kind: str, outlines: Sequence[Outline]) -> None
             )
 
 
-def _names(outlines: Sequence[Outline]) -> str:
-    return ", ".join(map(repr, sorted({each.name for each in outlines})[:8]))
+def listing(names: Iterable[str]) -> str:
+    shown = sorted(names)
+    return ", ".join(map(repr, shown[:20])) + ", ..." * (len(shown) > 20)

@@ -1,7 +1,7 @@
 """What the reader of each format yields, in pixels from the image's top left corner."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -35,6 +35,16 @@ class Other:
 
 
 Mark = Dots | Area | Other
+
+
+Origin = tuple[int, int]
+"""Where QuPath has its (0, 0) in the full image: the corner of a slide's scan bounds."""
+
+
+def shifted(mark: Mark, origin: Origin) -> Mark:
+    if isinstance(mark, Area):
+        return replace(mark, polygons=[[xy + origin for xy in rings] for rings in mark.polygons])
+    return replace(mark, xy=mark.xy + origin) if isinstance(mark, Dots) else mark
 
 
 def coordinates(pairs: Any) -> np.ndarray:

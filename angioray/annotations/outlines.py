@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from angioray.annotations import formats
-from angioray.annotations.marks import Area
+from angioray.annotations.marks import Area, Origin
 from angioray.errors import InputError
 from angioray.sources import storage
 
@@ -31,10 +31,10 @@ class Outline:
     """Tells ImageScope's layers apart, which often have no name."""
 
 
-def read_outlines(path: storage.PathLike) -> list[Outline]:
+def read_outlines(path: storage.PathLike, *, origin: Origin = (0, 0)) -> list[Outline]:
     """Read every outline that encloses an area, repairing those that cross themselves."""
     url = storage.absolute(path)
-    marks = formats.read_marks(url)
+    marks = formats.read_marks(url, origin)
     outlines = [
         Outline(
             shape, mark.name, mark.negative or bool(_EXCLUSION.fullmatch(mark.name)), mark.layer

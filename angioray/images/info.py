@@ -27,6 +27,7 @@ class ImageInfo:
     `mpp` is the pixel's width in µm and `mpp_y` its height. `channels` and `dtype` are as stored.
     `planes` counts focal planes, time points and pages, and `times` the time points alone.
     `name` is that of a well or a named series, and `instrument` the microscope.
+    `bounds_origin` is the top left pixel of the scanned part, where QuPath has its (0, 0).
     """
 
     path: str
@@ -44,6 +45,7 @@ class ImageInfo:
     times: int = 1
     name: str | None = None
     instrument: str | None = None
+    bounds_origin: tuple[int, int] = (0, 0)
 
 
 def channel_names(names: Iterable[str | None]) -> tuple[str, ...]:

@@ -119,6 +119,7 @@ def scene(path: str, tiles: OpenSlideTiles, index: int) -> backend.Scene:
     vendor = slide.properties["openslide.vendor"]
     x_um, y_um = (pixel_size.micrometers(slide.properties.get(f"openslide.mpp-{a}")) for a in "xy")
     width, height = slide.dimensions
+    left, top = (int(slide.properties.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
     info = ImageInfo(
         path,
         vendor,
@@ -129,6 +130,7 @@ def scene(path: str, tiles: OpenSlideTiles, index: int) -> backend.Scene:
         dtype="uint8",
         levels=pyramid(slide.level_dimensions),
         scene=index,
+        bounds_origin=(left, top),
     )
 
     def stack(channel: int) -> Iterator[np.ndarray]:

@@ -28,7 +28,8 @@ def predict(
     card = runtime.card
     if not TASKS[card.task].fluorescent:
         pixels = load_sample(sample, card.mpp, card.task).pixels
-        return find_vessels(runtime, pixels), load_sample(sample, None, card.task)
+        find = Runtime.detect_array if TASKS[card.task].points else find_vessels
+        return find(runtime, pixels), load_sample(sample, None, card.task)
     flatmount = open_sample(sample)
     truth = label_flatmount(sample, flatmount, None, card.task)
     if TASKS[card.task].points:
