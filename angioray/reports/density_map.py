@@ -4,11 +4,11 @@ import math
 
 import cv2
 import numpy as np
+import shapely
 import simplejpeg
 
 from angioray.histology.density import SQUARE_UM
 from angioray.histology.summary import Summary
-from angioray.reports.drawing import Color
 
 _MAX_PX, _MIN_WIDTH, _KEY_PX = 1200, 760, 56
 _SMOOTHING_UM = 250.0
@@ -23,7 +23,7 @@ def draw_density(
 ) -> bytes:
     """Return a JPEG of the slide under a heat map of MVD, with the fields and a key."""
     picture, mpp = _gray_picture(picture_jpeg, picture_mpp)
-    top = _paint(picture, mpp, summary.tables["density"], pixel_um)
+    top = _paint(picture, mpp, summary, pixel_um)
     fields = summary.tables["fields"]
     # Backward, so that the hot spots lie on top.
     for i in reversed(range(len(fields["kind"]))):
@@ -45,9 +45,10 @@ def _gray_picture(jpeg: bytes, mpp: float) -> tuple[np.ndarray, float]:
 
 
 def _paint(
-    picture: np.ndarray, mpp: float, squares: dict[str, np.ndarray], pixel_um: tuple[float, float]
+    picture: np.ndarray, mpp: float, summary: Summary, pixel_um: tuple[float, float]
 ) -> float:
-    """Color the analyzed squares, and return the MVD at the top of the scale."""
+    """Color the analyzed area, and return the MVD at the top of the scale."""
+    squares = summary.tables["density"]
     if not len(squares["x_px"]):
         return 1.0
     column = (squares["x_px"] * pixel_um[0] // SQUARE_UM).astype(int)
@@ -59,31 +60,36 @@ def _paint(
     sigma = _SMOOTHING_UM / SQUARE_UM
     smooth = cv2.GaussianBlur(maps, (0, 0), sigma, borderType=cv2.BORDER_CONSTANT)
     mvd = smooth[..., 0] / np.maximum(smooth[..., 1], 1e-9)
-    area = maps[..., 1]
-    shown = area >= 0.25 * area.max()
-    highest = max(float(mvd[shown].max()), 1.0)
+    shown = smooth[..., 1] >= 0.1 * smooth[..., 1].max()  # A crumb must not set the scale.
+    shown &= maps[..., 1] > 0
+    highest = max(float(mvd[shown].max(initial=0)), 1.0)
     power = 10 ** math.floor(math.log10(highest))
     top = min(step * power for step in (1, 2, 3, 4, 5, 6, 8, 10) if step * power >= highest)
 
     zoom = SQUARE_UM / mpp
     move = np.array([[zoom, 0, (left + 0.5) * zoom - 0.5], [0, zoom, (above + 0.5) * zoom - 0.5]])
-    levels, share = (
-        cv2.warpAffine(np.clip(255 * each, 0, 255).astype(np.uint8), move, picture.shape[1::-1])
-        for each in (mvd / top, area / max(area.max(), 1e-9))
-    )
-    heat = cv2.addWeighted(cv2.applyColorMap(levels, _COLORS), _OPACITY, picture, 1 - _OPACITY, 0)
-    cv2.copyTo(heat, (share > 100).view(np.uint8), picture)
+    levels = np.clip(255 * mvd / top, 0, 255).astype(np.uint8)
+    heat = cv2.applyColorMap(cv2.warpAffine(levels, move, picture.shape[1::-1]), _COLORS)
+    heat = cv2.addWeighted(heat, _OPACITY, picture, 1 - _OPACITY, 0)
+    pieces = shapely.from_wkb(summary.tables["regions"]["geometry"])
+    cv2.copyTo(heat, _mask(pieces, np.divide(pixel_um, mpp), picture.shape[:2]), picture)
     return top
 
 
+def _mask(pieces: np.ndarray, scale: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    points, ring = shapely.get_coordinates(shapely.get_rings(pieces), return_index=True)
+    rings = np.split((points * scale).astype(np.int32), np.flatnonzero(np.diff(ring)) + 1)
+    return cv2.fillPoly(np.zeros(shape, np.uint8), rings, 1)
+
+
 def _mark(picture: np.ndarray, kind: str, x: float, y: float, half: float) -> None:
-    color: Color = _HOTSPOT if kind == "hotspot" else _WHITE
-    for ink, width in ((_INK, 4), (color, 2)) if kind == "hotspot" else ((_INK, 2), (color, 1)):
-        if kind == "hotspot":
-            cv2.circle(picture, (round(x), round(y)), round(half), ink, width, cv2.LINE_AA)
-        else:
-            corners = (round(x - half), round(y - half)), (round(x + half), round(y + half))
-            cv2.rectangle(picture, *corners, ink, width)
+    if kind == "hotspot":
+        for color, width in ((_INK, 4), (_HOTSPOT, 2)):
+            cv2.circle(picture, (round(x), round(y)), round(half), color, width, cv2.LINE_AA)
+    else:
+        corners = (round(x - half), round(y - half)), (round(x + half), round(y + half))
+        for color, width in ((_INK, 2), (_WHITE, 1)):
+            cv2.rectangle(picture, *corners, color, width)
 
 
 def _key(key: np.ndarray, mpp: float, top: float) -> None:
