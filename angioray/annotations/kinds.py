@@ -21,30 +21,37 @@ _NAMES = {
 _TUMOR = r"tumou?rs?|\w*(carcin|sarc|melan|blast)oma|cancer|neoplasm|malignant|metastas[ie]s"
 _OF_TUMOR = (
     r"tissue|bed|bulk|mass|area|region|roi|annotation|outline|mask|nests?|cells?|epithelium|core|"
+    r"zone|focus|center|centre|left|right|upper|lower|"
     r"whole|total|main|primary|viable|residual|invasive|metastatic|solid|ductal|lobular|squamous|\w"
 )
+_VESSEL = r"vessel|capillar|\b(arter(y|ies|ioles?)|veins?|venules?|bv|mv)\b"
+_NO_VESSEL = r"\b(non|not?\b|free\b|peri|lymph)"
 _DEFAULT = r"(annotation( group)?|layer|group|polygon|rectangle|ellipse|roi( set)?|unclassified)?"
 
 
-def _words(name: str) -> str:
+def words(name: str) -> str:
+    """Return a name's words in lower case, without numbers and signs."""
     return re.sub(r"[\W\d_]+|(?<=[a-z])(?=[A-Z])", " ", name).lower().strip()
 
 
 def is_tumor(name: str) -> bool:
     """Any word that is not known might turn the meaning, as in "tumor stroma"."""
-    words = _words(name).split()
-    others = [word for word in words if not re.fullmatch(_TUMOR, word)]
-    return others != words and all(re.fullmatch(_OF_TUMOR, word) for word in others)
+    parts = words(name).split()
+    others = [word for word in parts if not re.fullmatch(_TUMOR, word)]
+    return others != parts and all(re.fullmatch(_OF_TUMOR, word) for word in others)
+
+
+def is_vessel(name: str) -> bool:
+    return bool(re.search(_VESSEL, words(name))) and not re.search(_NO_VESSEL, words(name))
 
 
 def is_default_name(name: str) -> bool:
     """Tell whether a name is empty, or one that a drawing tool gives by itself."""
-    return bool(re.fullmatch(_DEFAULT, _words(name)))
+    return bool(re.fullmatch(_DEFAULT, words(name)))
 
 
 def kind_of(name: str) -> str | None:
-    words = _words(name)
-    return next((kind for kind, pattern in _NAMES.items() if re.search(pattern, words)), None)
+    return next((kind for kind, pattern in _NAMES.items() if re.search(pattern, words(name))), None)
 
 
 def named_kinds(path: str) -> set[str]:

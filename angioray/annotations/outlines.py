@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from angioray.annotations import formats
-from angioray.annotations.marks import Area, Origin
+from angioray.annotations.marks import Area, Mark, Origin
 from angioray.errors import InputError
 from angioray.sources import storage
 
@@ -35,19 +35,23 @@ def read_outlines(path: storage.PathLike, *, origin: Origin = (0, 0)) -> list[Ou
     """Read every outline that encloses an area, repairing those that cross themselves."""
     url = storage.absolute(path)
     marks = formats.read_marks(url, origin)
-    outlines = [
-        Outline(
-            shape, mark.name, mark.negative or bool(_EXCLUSION.fullmatch(mark.name)), mark.layer
-        )
-        for mark in marks
-        if isinstance(mark, Area) and not (shape := _shape(mark)).is_empty
-    ]
+    outlines = outlines_among(marks)
     if marks and not outlines:
         raise InputError(
             f"{url} holds {formats.describe(marks)}, and no drawn outline that encloses an area. "
             "Draw the regions with a polygon, freehand or brush tool."
         )
     return outlines
+
+
+def outlines_among(marks: Iterable[Mark]) -> list[Outline]:
+    return [
+        Outline(
+            shape, mark.name, mark.negative or bool(_EXCLUSION.fullmatch(mark.name)), mark.layer
+        )
+        for mark in marks
+        if isinstance(mark, Area) and not (shape := _shape(mark)).is_empty
+    ]
 
 
 def merge(
@@ -65,15 +69,15 @@ def merge(
         )
     kept, excluded = [], []
     for group in groups.values():
-        negatives = _union(outline.shape for outline in group if outline.negative)
+        negatives = union(outline.shape for outline in group if outline.negative)
         if positives := [outline for outline in group if not outline.negative]:
-            kept.append(_union(o.shape for o in positives if keep(o.name)) - negatives)
+            kept.append(union(o.shape for o in positives if keep(o.name)) - negatives)
         else:
             excluded.append(negatives)
-    return _union(kept) - _union(excluded)
+    return union(kept) - union(excluded)
 
 
-def _union(shapes: Iterable[shapely.Geometry]) -> shapely.Geometry:
+def union(shapes: Iterable[shapely.Geometry]) -> shapely.Geometry:
     parts = [shape for shape in shapes if not shape.is_empty]
     return shapely.union_all(parts) if parts else shapely.Polygon()
 
@@ -82,12 +86,12 @@ def _shape(area: Area) -> shapely.Geometry:
     polygons = [_polygon(rings) for rings in area.polygons]
     if area.alternate:
         return reduce(shapely.symmetric_difference, polygons, shapely.Polygon())
-    return _union(polygons)
+    return union(polygons)
 
 
 def _polygon(rings: Sequence[np.ndarray]) -> shapely.Geometry:
     shell, *holes = map(_filled, rings)
-    return shell - _union(holes) if holes else shell
+    return shell - union(holes) if holes else shell
 
 
 def _filled(ring: np.ndarray) -> shapely.Geometry:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from angioray.annotations.marks import Dots
+from angioray.annotations.marks import Dots, Origin
 from angioray.errors import InputError
 from angioray.sources.tables import Row, Table, read_table
 
@@ -18,7 +18,7 @@ _MICRONS = ("um", "µm".casefold(), "micron", "microns", "micrometer", "micromet
 _PIXELS = ("", "px", "pixel", "pixels")
 
 
-def read(url: str, mpp: float | None) -> Iterator[Dots]:
+def read(url: str, mpp: float | None, origin: Origin) -> Iterator[Dots]:
     xs = (*_X, *_X_UM)
     table = _prefer_pixels(read_table(url, (*xs, "axis-1"), (*map(_y_of, xs), *_AXES, *_CLASS)))
     if "shape-type" in table:
@@ -35,13 +35,15 @@ def read(url: str, mpp: float | None) -> Iterator[Dots]:
     pixel = np.array([_pixel(table, x, mpp), _pixel(table, y, mpp)])
     _check_one_image(table)
     column = next((column for column in _CLASS if column in table), "class")
+    from_qupath = x.startswith("centroid") or ("name" in table and "color" in table)
+    corner = origin if from_qupath else (0, 0)
     for row in table:
         if (row.number("num points") or 1) > 1:
             raise InputError(
                 f"{row.where} is the centroid of several points. Export them as GeoJSON."
             )
         xy = np.array([[_number(row, x), _number(row, y)]])
-        yield Dots(xy / pixel + shift, row.text(column))
+        yield Dots(xy / pixel + shift + corner, row.text(column))
 
 
 def _prefer_pixels(table: Table) -> Table:

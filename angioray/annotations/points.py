@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from angioray.annotations import formats, point_tables
-from angioray.annotations.marks import Dots, Mark
+from angioray.annotations.marks import Dots, Mark, Origin
 from angioray.errors import InputError
 from angioray.sources import names, storage, tables
 
@@ -25,7 +25,11 @@ class Points:
 
 
 def read_points(
-    path: storage.PathLike, *, size: tuple[int, int] | None = None, mpp: float | None = None
+    path: storage.PathLike,
+    *,
+    size: tuple[int, int] | None = None,
+    mpp: float | None = None,
+    origin: Origin = (0, 0),
 ) -> Points:
     """Read every point of a file.
 
@@ -33,7 +37,9 @@ def read_points(
     """
     url = storage.absolute(path)
     is_table = names.has_suffix(url, *tables.SUFFIXES)
-    marks: list[Mark] = list(point_tables.read(url, mpp)) if is_table else formats.read_marks(url)
+    marks: list[Mark] = (
+        list(point_tables.read(url, mpp, origin)) if is_table else formats.read_marks(url, origin)
+    )
     dots = [mark for mark in marks if isinstance(mark, Dots)]
     if marks and not dots:
         raise InputError(

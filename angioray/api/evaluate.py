@@ -15,11 +15,11 @@ from angioray.models.runtime import choose_precision, load_runtime
 from angioray.models.tasks import TASKS
 from angioray.progress import OnProgress, Progress, silent
 from angioray.sources import folders, storage
-from angioray.training.evaluation import compare_masks, predict
+from angioray.training.evaluation import compare_masks, gather_points, predict
 from angioray.training.labelled import Labelled
 from angioray.training.labellers import is_results, pair_labels, pair_results
-from angioray.training.loading import load_sample
-from angioray.training.point_metrics import PointMatches, count_agreement, true_points
+from angioray.training.loading import load_pieces
+from angioray.training.point_metrics import PointMatches, count_agreement
 from angioray.training.samples import Sample, list_samples
 from angioray.training.splits import unseen
 
@@ -65,14 +65,11 @@ def evaluate(
 
     def findings() -> Iterator[tuple[np.ndarray, Labelled]]:
         for done, sample in enumerate(fresh, 1):
-            yield predict(runtime, sample, peripheral_filter)
+            yield from predict(runtime, sample, peripheral_filter)
             progress(Progress("Evaluating", done, len(fresh), "images"))
 
     if TASKS[card.task].points:
-        pairs, labels = [], 0
-        for found, truth in findings():
-            pairs.append((found, true_points(truth, card.classes)))
-            labels += len(truth.classes)
+        pairs, labels = gather_points(findings(), card.classes)
         figures = _score_points(pairs, True, card.task, card.classes, card.threshold, plot)
         figures["labels_not_counted"] = labels - figures["labelled"]
     else:
@@ -87,7 +84,7 @@ def evaluate(
 
 
 def _unseen(samples: list[Sample], card: Card) -> tuple[list[Sample], int]:
-    known = {load_sample(sample, None, card.task).identity(): sample for sample in samples}
+    known = {next(load_pieces(s, card.mpp, card.task)).identity(): s for s in samples}
     fresh = [known[each] for each in unseen(list(known), card.seen)]
     if tests := [sample for sample in samples if sample.split == "test"]:
         samples, fresh = tests, [sample for sample in fresh if sample.split == "test"]

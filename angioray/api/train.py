@@ -22,7 +22,7 @@ from angioray.sources import storage
 from angioray.training.batches import Sampler, color_statistics
 from angioray.training.int8 import with_int8
 from angioray.training.labelled import Labelled, check_minority_foreground
-from angioray.training.loading import load_sample
+from angioray.training.loading import load_pieces
 from angioray.training.recipes import RECIPES, Recipe
 from angioray.training.samples import list_samples
 from angioray.training.splits import seen_hashes, split_samples
@@ -76,17 +76,17 @@ def train(
 
     listed = list_samples(as_list(data), mpp=mpp, channel=channel)
     samples: list[Labelled] = []
-    for sample in listed:
-        progress(Progress("Reading the training data", len(samples), len(listed), "images"))
-        loaded = load_sample(sample, recipe.mpp, task)
-        samples.append(loaded.identity() if sample.split == "test" else loaded)
+    for done, sample in enumerate(listed):
+        progress(Progress("Reading the training data", done, len(listed), "images"))
+        pieces = load_pieces(sample, recipe.mpp, task)
+        samples += [next(pieces).identity()] if sample.split == "test" else pieces
     if not TASKS[task].points and task != "tumor":
         check_minority_foreground([sample for sample in samples if sample.split != "test"])
     training, validation = split_samples(samples, seed)
     about = {
         "angioray_version": __version__,
-        "training_images": len(training),
-        "validation_images": len(validation),
+        "training_images": len({piece.name for piece in training}),
+        "validation_images": len({piece.name for piece in validation}),
         "pretrained": pretrained,
         "seed": seed,
         **asdict(recipe),
@@ -189,6 +189,8 @@ def _identify(card: Card, samples: list[Labelled]) -> str:
     digest = hashlib.sha256(repr(card).encode())
     for sample in samples:
         digest.update(sample.digest.encode() + sample.mask.tobytes())
+        if sample.area is not None:
+            digest.update(sample.area.tobytes())
         if sample.points is not None:
             digest.update(sample.points.tobytes() + repr(sample.classes).encode())
     return digest.hexdigest()[:8]

@@ -1,6 +1,7 @@
 """Scoring a model on labelled images, with its findings formed as they are in a real run."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,27 +10,41 @@ import numpy as np
 import shapely
 
 from angioray.geometry.boxes import Box
-from angioray.geometry.outlines import trace
-from angioray.geometry.regions import pixels_inside
+from angioray.geometry.outlines import Outlines, trace
+from angioray.geometry.regions import pixels_inside, values_at
 from angioray.histology.vessels import VesselSizes, form_vessels
 from angioray.models.runtime import Runtime
 from angioray.models.tasks import TASKS
 from angioray.retina.measures import counted_zone, find_tips, segment
 from angioray.training.labelled import Labelled
-from angioray.training.loading import label_flatmount, load_sample, open_sample
+from angioray.training.loading import label_flatmount, load_pieces, load_sample, open_sample
 from angioray.training.metrics import Confusion, count_matches
+from angioray.training.point_metrics import true_points
 from angioray.training.samples import Sample
 
 
 def predict(
     runtime: Runtime, sample: Sample, peripheral_filter: bool
-) -> tuple[np.ndarray, Labelled]:
-    """Return the polygons or points that a model finds, and the sample at its own scale."""
+) -> Iterator[tuple[np.ndarray, Labelled]]:
+    """Yield the polygons or points that a model finds in each piece of a sample, and its labels."""
     card = runtime.card
-    if not TASKS[card.task].fluorescent:
-        pixels = load_sample(sample, card.mpp, card.task).pixels
-        find = Runtime.detect_array if TASKS[card.task].points else find_vessels
-        return find(runtime, pixels), load_sample(sample, None, card.task)
+    if TASKS[card.task].fluorescent:
+        yield _in_flatmount(runtime, sample, peripheral_filter)
+        return
+    for piece in load_pieces(sample, card.mpp, card.task):
+        if TASKS[card.task].points:
+            area = None if piece.area is None else (piece.area, piece.mpp)
+            yield runtime.detect_array(piece.pixels, area), piece
+        else:
+            find = find_vessels if card.task == "vessels" else find_regions
+            truth = load_sample(sample, None, card.task) if piece.area is None else piece
+            yield find(runtime, piece.pixels), truth
+
+
+def _in_flatmount(
+    runtime: Runtime, sample: Sample, peripheral_filter: bool
+) -> tuple[np.ndarray, Labelled]:
+    card = runtime.card
     flatmount = open_sample(sample)
     truth = label_flatmount(sample, flatmount, None, card.task)
     if TASKS[card.task].points:
@@ -42,39 +57,72 @@ def predict(
 
 
 def find_vessels(runtime: Runtime, pixels: np.ndarray) -> np.ndarray:
+    return form_vessels(_outlines(runtime, pixels), VesselSizes())[0].polygons
+
+
+def find_regions(runtime: Runtime, pixels: np.ndarray) -> np.ndarray:
+    return _outlines(runtime, pixels).polygons
+
+
+def _outlines(runtime: Runtime, pixels: np.ndarray) -> Outlines:
     card, (height, width) = runtime.card, pixels.shape[:2]
     size_um = width * card.mpp, height * card.mpp
     scores = runtime.score_array(pixels)
-    outlines = trace(scores, card.threshold, Box(0, 0, width, height), card.mpp, size_um)
-    return form_vessels(outlines, VesselSizes())[0].polygons
+    return trace(scores, card.threshold, Box(0, 0, width, height), card.mpp, size_um)
+
+
+def gather_points(
+    pairs: Iterable[tuple[np.ndarray, Labelled]], classes: Sequence[str]
+) -> tuple[list[tuple[np.ndarray, np.ndarray]], int]:
+    """Return each image's found and true points, and the number of labels, counted or not."""
+    images, labels = defaultdict(list), 0
+    for found, truth in pairs:
+        both = found.copy(), true_points(truth, classes)
+        for points in both:
+            points["xy"] += truth.corner_um
+        images[truth.name].append(both)
+        labels += len(truth.classes)
+    sides = (zip(*pieces, strict=True) for pieces in images.values())
+    return [(np.concatenate(found), np.concatenate(true)) for found, true in sides], labels
 
 
 def compare_masks(pairs: Iterable[tuple[np.ndarray, Labelled]]) -> dict[str, Any]:
-    """Compare each image's found polygons with its mask, on the mask's own pixels."""
-    confusion, dices, found, labelled, false, missed = Confusion(), [], 0, 0, 0, 0
+    """Compare each piece's found polygons with its mask, on the mask's own pixels.
+
+    An object counts where its centroid lies, and may match one whose centroid lies elsewhere.
+    """
+    images: dict[str, Confusion] = defaultdict(Confusion)
+    found, labelled, false, missed = 0, 0, 0, 0
     for polygons, truth in pairs:
         predicted = np.zeros(truth.mask.shape, np.int32)
         for number, polygon in enumerate(polygons, 1):
             predicted[pixels_inside(polygon, truth.mpp, predicted.shape)] = number
-        _, objects, stats, _ = cv2.connectedComponentsWithStats(truth.mask)
+        _, objects, stats, centers = cv2.connectedComponentsWithStats(truth.mask)
+        objects = objects.astype(np.int32, copy=False)
         # A labelled sliver below the size of a vessel cannot be missed, nor is it false to find it.
         counts = stats[:, cv2.CC_STAT_AREA] * truth.mpp**2 >= VesselSizes.min_area_um2
         counts[0] = False
-        own = Confusion.of(predicted > 0, truth.mask > 0, truth.mpp**2)
-        confusion += own
-        dices.append(own.measures()["dice"])
-        found, labelled = found + len(polygons), labelled + int(counts.sum())
-        false += len(polygons) - count_matches(predicted, objects)
-        missed += int(counts.sum()) - count_matches(
-            predicted, objects * counts[objects.astype(np.int32, copy=False)]
+        counts[1:] &= _in_area(truth, (centers[1:] + 0.5) * truth.mpp)
+        own = np.append(False, _in_area(truth, shapely.get_coordinates(shapely.centroid(polygons))))
+        images[truth.name] += Confusion.of(
+            truth.counted(predicted) > 0, truth.counted(truth.mask) > 0, truth.mpp**2
         )
-    defined = [dice for dice in dices if dice is not None]
+        found, labelled = found + int(own.sum()), labelled + int(counts.sum())
+        false += int(own.sum()) - count_matches(predicted * own[predicted], objects)
+        missed += int(counts.sum()) - count_matches(predicted, objects * counts[objects])
+    defined = [dice for each in images.values() if (dice := each.measures()["dice"]) is not None]
     return {
-        **confusion.measures(),
+        **sum(images.values(), Confusion()).measures(),
         "mean_image_dice": float(np.mean(defined)) if defined else None,
         "false_positives": false,
         "false_negatives": missed,
         "found": found,
         "labelled": labelled,
-        "images": len(dices),
+        "images": len(images),
     }
+
+
+def _in_area(truth: Labelled, xy_um: np.ndarray) -> np.ndarray:
+    if truth.area is None:
+        return np.ones(len(xy_um), bool)
+    return values_at(truth.area, truth.mpp, xy_um) > 0

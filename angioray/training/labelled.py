@@ -18,6 +18,7 @@ class Labelled:
     """uint8 pixels, (h, w, 3) or one channel's (h, w), with a mask or points, all at `mpp`.
 
     `digest` is a hash of the full-resolution pixels, whatever the scale and the file format.
+    A whole slide's is a hash of parts of its file. The pieces of an image share name and digest.
     """
 
     name: str
@@ -34,10 +35,16 @@ class Labelled:
     """Of each point."""
     area: np.ndarray | None = field(default=None, repr=False)
     """(h, w) uint8, 1 where what has no label is background. None for everywhere."""
+    corner_um: tuple[float, float] = (0, 0)
+    """Where a piece begins in its image."""
+
+    def counted(self, values: np.ndarray) -> np.ndarray:
+        """Return those of (h, w) values that lie in the area."""
+        return values if self.area is None else values[self.area > 0]
 
     @property
     def has_foreground(self) -> bool:
-        return bool(self.mask.any() if self.points is None else len(self.points))
+        return bool(self.counted(self.mask).any() if self.points is None else len(self.points))
 
     def kinds(self, classes: Sequence[str]) -> np.ndarray:
         """Return each point's index in `classes`: -1 for another class, and 0 if there are none."""
@@ -54,7 +61,7 @@ def check_minority_foreground(samples: Sequence[Labelled]) -> None:
 
     One image may lie inside a large vessel, so a few such masks only draw a warning.
     """
-    inverted = [s.name for s in samples if 2 * np.count_nonzero(s.mask) > s.mask.size]
+    inverted = [s.name for s in samples if s.counted(s.mask).mean() > 0.5]
     if not inverted:
         return
     message = (

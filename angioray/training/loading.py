@@ -3,47 +3,67 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import compress
 from typing import Any
 
 import numpy as np
+import shapely
 
 from angioray.annotations.kinds import drawn
+from angioray.annotations.labelling import Labelling, read_labelling
 from angioray.annotations.outlines import SUFFIXES
-from angioray.annotations.points import read_points
+from angioray.annotations.points import Points, read_points
 from angioray.errors import InputError
-from angioray.geometry.regions import rasterize, scaled
-from angioray.images.reader import NoPixelSizeError, open_image
+from angioray.geometry.boxes import Box
+from angioray.geometry.regions import rasterize, scaled, values_at
+from angioray.images.info import ImageInfo
+from angioray.images.reader import Image, NoPixelSizeError, open_image
 from angioray.models.tasks import TASKS
 from angioray.retina.flatmount import FlatMount, open_flatmount
 from angioray.sources import names
+from angioray.sources.fingerprint import fingerprint
 from angioray.training.labelled import NO_MASK, Labelled
 from angioray.training.masks import read_mask, resample_mask
 from angioray.training.samples import Sample
 
 MAX_PIXELS = 150_000_000
 """The largest image, at its own scale and at the scale asked for."""
+PIECE_PX = 2048
+"""The longest side of a piece of a labelled region, at the scale asked for."""
+CONTEXT_PX = 192
+"""What is read around a piece, so that a network sees its edge as it would in a real run."""
+
+
+def load_pieces(sample: Sample, mpp: float, task: str = "vessels") -> Iterator[Labelled]:
+    """Read the completely labelled parts of an image, in one piece or more, at the scale `mpp`."""
+    if TASKS[task].fluorescent:
+        yield load_sample(sample, mpp, task)
+        return
+    with _opened(sample) as image:
+        labelling = _labelling(sample, image.info, task)
+        if labelling is None or labelling.area is None:
+            yield _whole(sample, image, mpp, labelling)
+            return
+        digest, pixel_um, found = _image_digest(sample, image), _pixel_um(image.info), False
+        for box, area in _pieces(scaled(labelling.area, pixel_um), mpp, image.box(mpp)):
+            labels = _placed(labelling.objects, area, pixel_um, box, mpp)
+            if labels["area"].any():
+                found = True
+                yield _labelled(sample, _pixels(sample, image, box, mpp), mpp, digest, labels)
+    if not found:
+        raise InputError(
+            f"{sample.labels} leaves nothing of its image to learn from. "
+            "Draw a larger Labelled region, outside those to ignore, or remove the image."
+        )
 
 
 def load_sample(sample: Sample, mpp: float | None, task: str = "vessels") -> Labelled:
     """Read the whole image and its labels at the scale `mpp`; None is the image's own."""
     if TASKS[task].fluorescent:
         return label_flatmount(sample, open_sample(sample), mpp, task)
-    with (
-        _naming_the_sheet(sample),
-        open_image(sample.image, mpp=sample.mpp, scene=sample.scene) as image,
-    ):
-        info = image.info
-        assert info.mpp is not None
-        mpp = mpp or info.mpp
-        box = image.box(mpp)
-        _check_size(sample, max(info.width * info.height, box.width * box.height))
-        patch = image.read(image.box(info.mpp), info.mpp)
-        if patch.unreadable:
-            raise InputError(f"Parts of {sample.image} cannot be decoded. Copy or export it again.")
-        pixels = patch.pixels if mpp == info.mpp else image.read(box, mpp).pixels
-    stored = (info.height, info.width), (info.mpp, info.mpp_y or info.mpp)
-    labels = _read_labels(sample, task, *stored, pixels.shape[:2], mpp)
-    return _labelled(sample, pixels, mpp, patch.pixels, labels)
+    with _opened(sample) as image:
+        labelling = _labelling(sample, image.info, task)
+        return _whole(sample, image, mpp or _pixel_um(image.info)[0], labelling)
 
 
 def open_sample(sample: Sample) -> FlatMount:
@@ -58,45 +78,148 @@ def label_flatmount(sample: Sample, flatmount: FlatMount, mpp: float | None, tas
     mpp = mpp or plane.mpp
     _check_size(sample, np.prod(flatmount.size_um) / mpp**2)
     pixels = flatmount.pixels(mpp)
-    stored = plane.pixels.shape, (plane.mpp, plane.mpp_y)
-    labels = _read_labels(sample, task, *stored, pixels.shape, mpp)
-    if TASKS[task].points:  # The edges are full of severed vessels that look like tips.
+    (height, width), pixel_um = plane.pixels.shape, (plane.mpp, plane.mpp_y)
+    box = Box(0, 0, pixels.shape[1], pixels.shape[0])
+    if TASKS[task].points:
+        points = read_points(sample.labels, size=(width, height), mpp=plane.mpp)
+        if sample.labels == sample.image and not points.classes:
+            raise _no_labels(sample)
+        labels = _placed(points, None, pixel_um, box, mpp)
+        # The edges are full of severed vessels that look like tips.
         labels["area"] = flatmount.at_scale(flatmount.interior, mpp, pixels.shape)
-    return _labelled(sample, pixels, mpp, plane.pixels, labels)
+    elif names.has_suffix(sample.labels, *SUFFIXES):
+        labels = _placed(drawn(sample.labels, task, (width, height)), None, pixel_um, box, mpp)
+    else:
+        labels = _mask(sample, (height, width), pixel_um, box, mpp)
+    return _labelled(sample, pixels, mpp, _digest(plane.pixels), labels)
 
 
-def _read_labels(
-    sample: Sample,
-    task: str,
-    stored_shape: tuple[int, ...],
+def _whole(sample: Sample, image: Image, mpp: float, labelling: Labelling | None) -> Labelled:
+    info, box, pixel_um = image.info, image.box(mpp), _pixel_um(image.info)
+    _check_size(sample, max(info.width * info.height, box.width * box.height))
+    if labelling is None:
+        labels = _mask(sample, (info.height, info.width), pixel_um, box, mpp)
+    else:
+        labels = _placed(labelling.objects, scaled(labelling.area, pixel_um), pixel_um, box, mpp)
+    pixels = _pixels(sample, image, box, mpp)
+    return _labelled(sample, pixels, mpp, _image_digest(sample, image), labels)
+
+
+def _labelling(sample: Sample, info: ImageInfo, task: str) -> Labelling | None:
+    """Return what was drawn, or None if the labels are a mask."""
+    if not (TASKS[task].points or names.has_suffix(sample.labels, *SUFFIXES)):
+        return None
+    labelling = read_labelling(sample.labels, info, task)
+    if _is_slide(info) and not labelling.has_regions:
+        remedy = (
+            "If all of its tumor is outlined, add a rectangle over the whole slide (in QuPath, a "
+            "full image annotation) with the class Labelled. Else give that class to an outline "
+            "around each part that is done."
+            if task == "tumor"
+            else f"Outline each region in which all {task} are marked, give it the class Labelled, "
+            f"and export the regions and the {task} to one GeoJSON, XML or RoiSet file."
+        )
+        raise InputError(
+            f"{sample.image} is a whole slide, and {sample.labels} marks no region of it as "
+            f"completely labelled. {remedy}"
+        )
+    return labelling
+
+
+def _pieces(
+    region: shapely.Geometry, mpp: float, whole: Box
+) -> Iterator[tuple[Box, shapely.Geometry]]:
+    """Yield each piece's pixels, context included, and its share of a region in µm."""
+    for part in shapely.get_parts(region):
+        if not part.area:
+            continue
+        left, top, right, bottom = (int(edge // mpp) for edge in part.bounds)
+        for square in Box(left, top, right + 1, bottom + 1).split(PIECE_PX):
+            if (share := part & shapely.box(*np.multiply(square, mpp))).area:
+                yield square.grown(CONTEXT_PX).overlap(whole), share
+
+
+def _placed(
+    objects: shapely.Geometry | Points,
+    area_um: shapely.Geometry | None,
     pixel_um: tuple[float, float],
-    shape: tuple[int, ...],
+    box: Box,
     mpp: float,
 ) -> dict[str, Any]:
-    height, width = stored_shape
-    points = None
-    if TASKS[task].points:
-        points = read_points(sample.labels, size=(width, height), mpp=pixel_um[0])
-    if sample.labels == sample.image and not (points and points.classes):
-        raise InputError(f"{sample.image} has no labels. Add a file of its name to labels/.")
-    if points:
-        classes = tuple(name.strip().casefold() for name in points.classes)
-        return {"mask": NO_MASK, "points": points.xy * pixel_um / mpp, "classes": classes}
-    if names.has_suffix(sample.labels, *SUFFIXES):
-        region = scaled(drawn(sample.labels, task, (width, height)), pixel_um)
-        return {"mask": rasterize(region, mpp, shape).view(np.uint8)}
-    mask = read_mask(sample.labels, (height, width))
-    step = mpp / pixel_um[1], mpp / pixel_um[0]
-    return {"mask": resample_mask(mask, (shape[0], shape[1]), step)}
+    """Return the labels of the pixels in `box`, from objects in full-resolution pixels."""
+    corner = box.left * mpp, box.top * mpp
+
+    def mask_of(region: shapely.Geometry) -> np.ndarray:
+        moved = shapely.transform(region, lambda xy: xy - corner)
+        return rasterize(moved, mpp, (box.height, box.width)).view(np.uint8)
+
+    area = None if area_um is None else mask_of(area_um)
+    labels = {"area": area, "corner_um": corner}
+    if not isinstance(objects, Points):
+        near = objects & shapely.box(*np.multiply(box, mpp) / np.tile(pixel_um, 2))
+        return {**labels, "mask": mask_of(scaled(near, pixel_um))}
+    xy = objects.xy * pixel_um / mpp - box[:2]
+    own = ((xy > -1) & (xy < (box.width + 1, box.height + 1))).all(axis=1)
+    if area is not None:
+        own &= values_at(area, 1, xy) > 0
+    classes = tuple(name.strip().casefold() for name in compress(objects.classes, own))
+    return {**labels, "mask": NO_MASK, "points": xy[own], "classes": classes}
+
+
+def _mask(
+    sample: Sample, shape: tuple[int, int], pixel_um: tuple[float, float], box: Box, mpp: float
+) -> dict[str, Any]:
+    if sample.labels == sample.image:
+        raise _no_labels(sample)
+    mask, step = read_mask(sample.labels, shape), (mpp / pixel_um[1], mpp / pixel_um[0])
+    return {"mask": resample_mask(mask, (box.height, box.width), step)}
+
+
+def _no_labels(sample: Sample) -> InputError:
+    return InputError(f"{sample.image} has no labels. Add a file of its name to labels/.")
+
+
+def _pixels(sample: Sample, image: Image, box: Box, mpp: float) -> np.ndarray:
+    patch = image.read(box, mpp)
+    if patch.unreadable:
+        raise InputError(f"Parts of {sample.image} cannot be decoded. Copy or export it again.")
+    return patch.pixels
+
+
+def _is_slide(info: ImageInfo) -> bool:
+    return len(info.levels) > 1 or info.width * info.height > MAX_PIXELS
+
+
+def _pixel_um(info: ImageInfo) -> tuple[float, float]:
+    assert info.mpp is not None
+    return info.mpp, info.mpp_y or info.mpp
+
+
+def _image_digest(sample: Sample, image: Image) -> str:
+    if _is_slide(image.info):
+        return f"{fingerprint(sample.image).content}:{image.info.scene}"
+    mpp = _pixel_um(image.info)[0]
+    return _digest(_pixels(sample, image, image.box(mpp), mpp))
+
+
+def _digest(stored: np.ndarray) -> str:
+    digest = hashlib.sha256(f"{stored.shape}".encode())
+    digest.update(np.ascontiguousarray(stored).data)
+    return digest.hexdigest()
 
 
 def _labelled(
-    sample: Sample, pixels: np.ndarray, mpp: float, stored: np.ndarray, labels: dict[str, Any]
+    sample: Sample, pixels: np.ndarray, mpp: float, digest: str, labels: dict[str, Any]
 ) -> Labelled:
-    digest = hashlib.sha256(f"{stored.shape}".encode())
-    digest.update(np.ascontiguousarray(stored).data)
-    known = {"digest": digest.hexdigest(), "group": sample.group, "split": sample.split}
-    return Labelled(sample.name, pixels, mpp=mpp, **{**known, **labels})
+    return Labelled(
+        sample.name,
+        pixels,
+        mpp=mpp,
+        digest=digest,
+        group=sample.group,
+        split=sample.split,
+        **labels,
+    )
 
 
 def _check_size(sample: Sample, count: float) -> None:
@@ -105,6 +228,15 @@ def _check_size(sample: Sample, count: float) -> None:
             f"{sample.image} has {count / 1e6:.0f} megapixels, and a training image may have "
             f"{MAX_PIXELS / 1e6:.0f}. Check its pixel size, or cut it and its mask into tiles."
         )
+
+
+@contextmanager
+def _opened(sample: Sample) -> Iterator[Image]:
+    with (
+        _naming_the_sheet(sample),
+        open_image(sample.image, mpp=sample.mpp, scene=sample.scene) as image,
+    ):
+        yield image
 
 
 @contextmanager

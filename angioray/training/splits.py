@@ -29,7 +29,9 @@ def split_samples(samples: Sequence[Labelled], seed: int) -> tuple[list[Labelled
         raise UsageError("No sample is left to train on. Mark some as train in samples.csv.")
     if not any(map(_has_foreground, given["train"])):
         raise UsageError(
-            "Every training mask is empty. Mark the foreground in white, on a black background."
+            "Every training mask is empty. Mark the foreground in white, on a black background. "
+            "Outlines need a class such as Vessel or Tumor, and must lie in a Labelled region "
+            "if there is one."
         )
     if given["validation"] and not any(map(_has_foreground, given["validation"])):
         raise UsageError(
