@@ -26,6 +26,8 @@ from angioray.sources.inputs import Input
 from angioray.sources.storage import PathLike
 
 _log = logging.getLogger(__name__)
+_PLANNING_TASK = "tumor"
+"""Its model runs where blocks are planned, which has no GPU."""
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,10 @@ class Workers:
     precisions: dict[str, str]
     pool: Pool
 
-    def load(self) -> dict[str, Runtime]:
-        load = partial(load_runtime, threads=self.pool.threads, gpu=self.pool.gpus_each > 0)
-        return {task: load(model, self.precisions[task]) for task, model in self.models.items()}
+    def load(self, task: str) -> Runtime:
+        gpu = self.pool.gpus_each > 0 and task != _PLANNING_TASK
+        model, precision = self.models[task], self.precisions[task]
+        return load_runtime(model, precision, threads=self.pool.threads, gpu=gpu)
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,9 @@ class Request:
     cpus: int | None
     address: str | None
 
+    def asked(self, task: str) -> str | None:
+        return None if (task, self.precision) == (_PLANNING_TASK, "float16") else self.precision
+
     def key(self, task: str, name: str) -> str:
         return name if task == next(iter(self.models)) else f"{task}_{name}"
 
@@ -69,8 +75,9 @@ def run(request: Request, measure: Measure, progress: OnProgress) -> pd.DataFram
     models = {task: model for task, model in request.models.items() if model}
     ids = {key(task, "model_id"): model and model.id for task, model in request.models.items()}
     settings = {**ids, **request.settings}
-    for task, model in models.items() if request.precision else ():
-        settings[key(task, "precision")] = choose_precision(model, request.precision, gpu=True)
+    for task, model in models.items():
+        if asked := request.asked(task):
+            settings[key(task, "precision")] = choose_precision(model, asked, gpu=True)
     with writing(folder.url):
         folder.check(settings)
         todo = pending(folder, inputs)
@@ -126,7 +133,9 @@ def _prepare(
     fixed, precisions = request.folder.settings() or {}, {}
     for task, model in models.items():
         earlier = fixed.get(request.key(task, "precision"))
-        precision = choose_precision(model, earlier or request.precision, gpu=cluster.gpus > 0)
+        precision = choose_precision(
+            model, earlier or request.asked(task), gpu=cluster.gpus > 0 and task != _PLANNING_TASK
+        )
         if precision == "float16" and not earlier and not _half_agrees(model, todo, request.fields):
             if request.precision:
                 raise UsageError(
@@ -135,7 +144,10 @@ def _prepare(
                 )
             precision = "float32"
         precisions[task] = precision
-    gpu = any(model.weights and precisions[task] != "int8" for task, model in models.items())
+    gpu = any(
+        model.weights and precisions[task] != "int8" and task != _PLANNING_TASK
+        for task, model in models.items()
+    )
     units = None if request.divisible else len(todo)
     return Workers(
         models, precisions, size_pool(cluster, gpu=gpu and cluster.gpus > 0, units=units)

@@ -69,7 +69,9 @@ def tips(
     def measure_all(todo: dict[Input, dict[str, Any]], workers: Workers) -> None:
         def start() -> Callable[[Input], _Measured]:
             ids = {task: each.id for task, each in workers.models.items()}
-            return partial(_measure, workers.load(), ids, channel, rules)
+            return partial(
+                _measure, {task: workers.load(task) for task in ids}, ids, channel, rules
+            )
 
         sources = list(todo)
         for done, (index, result, error) in enumerate(run_whole(sources, start, workers.pool), 1):

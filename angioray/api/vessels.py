@@ -1,26 +1,38 @@
 """Slides in, microvessels out."""
 
-from dataclasses import asdict
+import logging
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from angioray.api.arguments import Paths, as_list
-from angioray.api.runs import Request, Workers, run, warn_of_overruled_mpp
+from angioray.api.runs import Request, Workers, find_outlines, run, warn_of_overruled_mpp
 from angioray.engine.pipeline import Outcome, explain, run_blocks
 from angioray.errors import UsageError
-from angioray.histology.slide import BlockSegmenter, finish_slide, plan_slide, sample_fields
+from angioray.histology.slide import (
+    BlockSegmenter,
+    SlideSettings,
+    finish_slide,
+    plan_slide,
+    sample_fields,
+)
+from angioray.histology.summary import FieldSettings
+from angioray.histology.tumor import TumorFinder
 from angioray.histology.vessels import VesselSizes
 from angioray.images.scenes import split_scenes
+from angioray.models.card import Card
 from angioray.models.file import load_model
 from angioray.models.runtime import block_px
 from angioray.progress import OnProgress, Progress, silent
+from angioray.reports.density_map import draw_density
 from angioray.reports.overlay import draw_overlay
 from angioray.results.folder import ResultsFolder
 from angioray.sources import storage
 from angioray.sources.inputs import Input, list_inputs
 
+_log = logging.getLogger(__name__)
 _BLOCK_SIZES = range(32, 8193)
 
 
@@ -31,9 +43,19 @@ def vessels(
     out: storage.PathLike,
     mpp: float | None = None,
     precision: str | None = None,
+    regions: storage.PathLike | None = None,
+    region_class: str | None = None,
+    tumor_model: storage.PathLike | None = None,
+    tumor_gap_um: float | None = None,
+    cell_model: storage.PathLike | None = None,
+    perivascular_um: float = SlideSettings.perivascular_um,
     min_area_um2: float = VesselSizes.min_area_um2,
     max_diameter_um: float = VesselSizes.max_diameter_um,
     max_lumen_um: float = VesselSizes.max_lumen_um,
+    hotspot_area_mm2: float = FieldSettings.hotspot_area_mm2,
+    field_um: float = FieldSettings.field_um,
+    fields_per_region: int = FieldSettings.fields_per_region,
+    seed: int = FieldSettings.seed,
     block_size: int | None = None,
     cpus: int | None = None,
     address: str | None = None,
@@ -44,56 +66,92 @@ def vessels(
     Return the `slides` rows of all the slides asked for, in their order. A slide that fails has
     the status `failed`; `UsageError` is raised only if the run as a whole cannot go on.
     """
-    sizes = VesselSizes(min_area_um2, max_diameter_um, max_lumen_um)
+    settings = SlideSettings(
+        VesselSizes(min_area_um2, max_diameter_um, max_lumen_um),
+        FieldSettings(hotspot_area_mm2, field_um, fields_per_region, seed),
+        perivascular_um,
+    )
+    finder = TumorFinder(None, region_class and region_class.casefold(), tumor_gap_um)
     if block_size is not None and block_size not in _BLOCK_SIZES:
         raise UsageError(f"--block-size can be {_BLOCK_SIZES[0]} to {_BLOCK_SIZES[-1]} pixels.")
     inputs = split_scenes(list_inputs(as_list(slides), mpp=mpp))
-    if outlined := next((slide for slide in inputs if slide.regions), None):
-        raise UsageError(
-            f"The manifest gives regions for {outlined.id}, but only whole tissue can be measured. "
-            "Remove the regions column."
-        )
-    models = {"vessels": load_model(model, "vessels")}
+    if regions:
+        unnamed = [each for each in inputs if not each.regions]
+        files = find_outlines(regions, unnamed, "--regions") if unnamed else {}
+        inputs = [replace(each, regions=each.regions or files[each.id]) for each in inputs]
+    if region_class and not any(each.regions for each in inputs):
+        raise UsageError("--region-class chooses among outlines, so it needs --regions.")
+    paths = {"vessels": model, "tumor": tumor_model, "cells": cell_model}
+    models = {t: None if path is None else load_model(path, t) for t, path in paths.items()}
     folder = ResultsFolder(storage.absolute(out), "slides")
 
     def measure(todo: dict[Input, dict[str, Any]], workers: Workers) -> None:
-        card, sources, tally = workers.models["vessels"].card, list(todo), _Tally(len(todo))
+        tumor, cells = models["tumor"], models["cells"]
+        rows = {s: {"slide_id": s.id, "patient_id": s.patient_id, **row} for s, row in todo.items()}
+        for slide in todo:
+            if regions and not slide.regions and not tumor:
+                reason = f"{regions} has no outlines for it. Add them, or pass --tumor-model."
+                _log.warning("%s is skipped: %s", slide.id, reason)
+                folder.fail(slide.id, rows.pop(slide), reason, "skipped")
+            else:
+                rows[slide]["tumor_source"] = "outlines" if slide.regions else tumor and tumor.id
+        card, sources, tally = workers.models["vessels"].card, list(rows), _Tally(len(rows))
         side = block_size or block_px(card, workers.precisions["vessels"])
+        find_tumor = replace(finder, load_model=partial(workers.load, "tumor") if tumor else None)
         for outcome in run_blocks(
             sources,
-            partial(plan_slide, mpp=card.mpp, block_px=side),
-            lambda: BlockSegmenter(workers.load()["vessels"], sizes),
+            partial(plan_slide, mpp=card.mpp, block_px=side, find_tumor=find_tumor),
+            lambda: BlockSegmenter(
+                workers.load("vessels"), settings, workers.load("cells") if cells else None
+            ),
             workers.pool,
         ):
             if outcome.complete:
                 slide = sources[outcome.index]
-                row = {"slide_id": slide.id, "patient_id": slide.patient_id, **todo[slide]}
-                _commit(folder, slide, row, outcome, sizes)
+                _commit(
+                    folder, slide, rows[slide], outcome, settings, cells.card if cells else None
+                )
             progress(tally.update(outcome))
 
-    settings = asdict(sizes)
+    recorded = {
+        **asdict(settings.sizes),
+        **asdict(settings.fields),
+        "perivascular_um": perivascular_um,
+        "regions": bool(regions),
+        "region_class": finder.region_class,
+        "tumor_gap_um": tumor_gap_um,
+    }
     request = Request(
-        inputs, folder, models, settings, sample_fields, True, precision, cpus, address
+        inputs, folder, models, recorded, sample_fields, True, precision, cpus, address
     )
     return run(request, measure, progress)
 
 
 def _commit(
-    folder: ResultsFolder, slide: Input, row: dict[str, Any], outcome: Outcome, sizes: VesselSizes
+    folder: ResultsFolder,
+    slide: Input,
+    row: dict[str, Any],
+    outcome: Outcome,
+    settings: SlideSettings,
+    cell_card: Card | None,
 ) -> None:
     error, plan = outcome.error, outcome.plan
     if error is None:
         try:
-            result = finish_slide(plan, [r for _, r in sorted(outcome.results.items())], sizes)
-            overlay = draw_overlay(plan, result)
+            blocks = [block for _, block in sorted(outcome.results.items())]
+            result = finish_slide(plan, blocks, settings, cell_card)
+            pictures = {
+                "overlays": draw_overlay(plan, result),
+                "maps": draw_density(plan.picture, plan.picture_mpp, result.summary, plan.pixel_um),
+            }
         except Exception as cause:  # One bad file must not stop a cohort.
             error = explain(cause)
     if error is not None:
         folder.fail(slide.id, row, error)
         return
     warn_of_overruled_mpp(slide, plan.recorded_mpp)
-    row = {**row, "status": "ok", **result.measures}
-    folder.commit(slide.id, row, {"vessels": result.vessels}, {"overlays": overlay})
+    tables = {"vessels": result.vessels, "cells": result.cells, **result.summary.tables}
+    folder.commit(slide.id, {**row, "status": "ok", **result.measures}, tables, pictures)
 
 
 class _Tally:
@@ -107,7 +165,7 @@ class _Tally:
     def update(self, outcome: Outcome) -> Progress:
         if outcome.expected is not None:
             if outcome.index not in self._running:
-                area = outcome.plan.region.area / 1e6 if outcome.plan else 0.0
+                area = outcome.plan.area_mm2 if outcome.plan else 0.0
                 self._running[outcome.index] = area, 0.0
                 self._planned, self._planned_mm2 = self._planned + 1, self._planned_mm2 + area
             area, counted = self._running.pop(outcome.index)

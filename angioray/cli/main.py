@@ -19,12 +19,12 @@ from angioray.cli.options import (
     Images,
     Json,
     Mpp,
-    Out,
     PeripheralFilter,
     Precision,
 )
 from angioray.cli.status import status
 from angioray.cli.tips import tips
+from angioray.cli.vessels import vessels
 
 app = typer.Typer(
     add_completion=False,
@@ -168,45 +168,6 @@ def evaluate(
         tables.print_figures(figures)
 
 
-@app.command()
-def vessels(
-    slides: Images,
-    model: Annotated[str, Option(help="A model file, or dab for CD31 and CD34 immunostains.")],
-    out: Out,
-    mpp: Mpp = None,
-    precision: Precision = None,
-    min_area: Annotated[float, Option(help="The smallest vessel, in µm².")] = 20.0,
-    max_diameter: Annotated[float, Option(help="The widest microvessel, in µm.")] = 100.0,
-    max_lumen: Annotated[
-        float, Option(help="The widest hole that is filled whatever it holds, in µm.")
-    ] = 100.0,
-    block_size: Annotated[
-        int | None,
-        Option(
-            help="Side of a block in pixels. Smaller takes less memory.", rich_help_panel="Hardware"
-        ),
-    ] = None,
-    cpus: Cpus = None,
-    address: Address = None,
-) -> None:
-    """Find and measure the microvessels of whole slides."""
-    with status() as progress:
-        rows = angioray.vessels(
-            slides,
-            model=model,
-            out=out,
-            mpp=mpp,
-            precision=precision,
-            min_area_um2=min_area,
-            max_diameter_um=max_diameter,
-            max_lumen_um=max_lumen,
-            block_size=block_size,
-            cpus=cpus,
-            address=address,
-            progress=progress,
-        )
-    tables.finish_run(rows, tables.SLIDE_COLUMNS, out)
-
-
+app.command()(vessels)
 app.command()(tips)
 app.command()(compare)

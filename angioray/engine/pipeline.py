@@ -76,6 +76,8 @@ def run_blocks(
     `plan(input)` gives a plan and its blocks. `start_worker()` runs once in each actor, and gives
     the function that is called with an input and one of its blocks.
     """
+    if not inputs:
+        return
     # The actors hold every CPU, so planning must ask for none.
     planned = _dataset(inputs, -1).map_batches(
         _Planner,

@@ -61,3 +61,35 @@ def plan_blocks(whole: Box, block_px: int, cells: np.ndarray | None = None) -> l
             scored = core._replace(right=core.right + 1, bottom=core.bottom + 1).overlap(whole)
             blocks.append(Block(core, scored, cells[y : y + height + 1, x : x + width + 1].copy()))
     return blocks
+
+
+def tight_boxes(cells: np.ndarray, halo: float, most: int) -> list[Box]:
+    """Cover the marked `cells` with boxes of up to `most` a side, split where that saves work.
+
+    Each box costs its area with a `halo` of that many cells.
+    """
+    marked = cells.astype(np.uint8)
+    grid = Box(0, 0, cells.shape[1], cells.shape[0])
+
+    def cover(area: Box) -> tuple[float, list[Box]]:
+        x, y, width, height = cv2.boundingRect(marked[area.within(grid)])
+        if not width:
+            return 0, []
+        box = Box(area.left + x, area.top + y, area.left + x + width, area.top + y + height)
+        cost = (width + 2 * halo) * (height + 2 * halo) if max(width, height) <= most else math.inf
+        if cost < math.inf and max(width, height) <= 2 * halo + 1:
+            return cost, [box]
+        if width > height:
+            halves = (
+                box._replace(right=box.left + width // 2),
+                box._replace(left=box.left + width // 2),
+            )
+        else:
+            halves = (
+                box._replace(bottom=box.top + height // 2),
+                box._replace(top=box.top + height // 2),
+            )
+        (one, first), (other, second) = map(cover, halves)
+        return (cost, [box]) if cost <= one + other else (one + other, first + second)
+
+    return cover(grid)[1]

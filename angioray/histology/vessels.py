@@ -61,8 +61,8 @@ def form_vessels(
 
 def measure_vessels(
     vessels: Outlines, region: shapely.Geometry, sizes: VesselSizes, pixel_um: tuple[float, float]
-) -> dict[str, np.ndarray]:
-    """Return the columns of the `vessels` table, for those that count in `region`, top first."""
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Return the `vessels` columns and the polygons of those that count in `region`, top first."""
     shapes = vessels.polygons
     inside = clipped_areas(shapes, region)
     x, y = shapely.get_coordinates(shapely.centroid(shapes)).T
@@ -92,7 +92,7 @@ def measure_vessels(
         "solidity": area / shapely.area(hulls),
         "confidence": vessels.score_sums / np.maximum(vessels.pixel_counts, 1),
         "geometry": shapely.to_wkb(stored),
-    }
+    }, shapes
 
 
 def _diameter(area: np.ndarray) -> np.ndarray:

@@ -40,6 +40,8 @@ class Card:
     min_distance_um: float = 0.0
     """Of two points closer than this, one is a duplicate."""
     threshold: float = 0.5
+    notes: str = ""
+    """What a built-in model knows and does not know, and the credit for its data."""
     seen: tuple[str, ...] = ()
     """Hashes of the images and groups that training and validation used."""
     training: dict[str, Any] = field(default_factory=dict)

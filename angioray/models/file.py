@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 from dataclasses import asdict, dataclass, field
+from importlib.resources import files
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,9 @@ def load_model(path: storage.PathLike, task: str | None = None) -> Model:
 def _load(path: storage.PathLike) -> Model:
     if str(path).lower() == "dab":
         return Model(dab.CARD, id=dab.ID)
-    remedy = "Pass a file that `angioray train` wrote, or `dab` for an immunostain."
+    if str(path).lower() == "breast-cells":
+        path = str(files("angioray.models") / "breast-cells.safetensors")
+    remedy = "Pass a file that `angioray train` wrote, or a built-in model: dab, breast-cells."
     try:
         data = storage.read_bytes(storage.absolute(path))
     except (OSError, ValueError, ImportError) as error:  # The last two: an unsupported URL.

@@ -82,9 +82,10 @@ RECIPES = {
     "cells": {
         "fast": replace(
             _FAST,
-            mpp=0.5,
-            steps=6000,
-            crop_px=160,
+            mpp=0.35,
+            steps=8000,
+            batch=6,
+            crop_px=192,
             learning_rate=2e-3,
             loss="heat",
             zoom=0.12,

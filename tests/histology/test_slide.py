@@ -5,8 +5,7 @@ import tifffile
 from shapely import Point, box
 
 from angioray.errors import InputError
-from angioray.histology.slide import BlockSegmenter, finish_slide, plan_slide
-from angioray.histology.vessels import VesselSizes
+from angioray.histology.slide import BlockSegmenter, SlideSettings, finish_slide, plan_slide
 from angioray.models import dab
 from angioray.models.runtime import Runtime
 from angioray.sources.inputs import Input
@@ -22,17 +21,17 @@ DOTTED = [(TISSUE, STROMA), *((dot, BROWN) for dot in DOTS)]
 
 
 def analyze(path, block_px=512, runtime=DAB, mpp=None):
-    slide, sizes = Input(str(path), "a", "a", mpp), VesselSizes()
+    slide, settings = Input(str(path), "a", "a", mpp), SlideSettings()
     plan, blocks = plan_slide(slide, runtime.card.mpp, block_px)
-    segment = BlockSegmenter(runtime, sizes)
+    segment = BlockSegmenter(runtime, settings)
     try:
-        return finish_slide(plan, [segment(slide, block) for block in blocks], sizes)
+        return finish_slide(plan, [segment(slide, block) for block in blocks], settings)
     finally:
         segment.close()
 
 
 def numbers(measures):
-    return {name: value for name, value in measures.items() if not isinstance(value, str)}
+    return {name: value for name, value in measures.items() if isinstance(value, int | float)}
 
 
 def write(path, layers, *, size_px=(1440, 1440), mpp=0.5, downsamples=(4,)):

@@ -45,7 +45,7 @@ def test_a_speck_is_kept_if_joining_or_filling_could_make_it_a_vessel():
 
 def test_a_turned_rectangle_has_its_textbook_measures():
     shape = affinity.rotate(box(30, 55, 70, 65), 30)
-    columns = measure_vessels(outlines(shape), box(0, 0, 100, 100), SIZES, (0.5, 0.25))
+    columns, _ = measure_vessels(outlines(shape), box(0, 0, 100, 100), SIZES, (0.5, 0.25))
     stored = shapely.from_wkb(columns.pop("geometry")[0])
     assert (stored.centroid.x, stored.centroid.y, stored.area) == pytest.approx((100, 240, 3200))
     assert {name: float(value) for name, (value,) in columns.items()} == pytest.approx({
@@ -59,7 +59,7 @@ def test_a_vessel_counts_where_its_centroid_lies_and_large_ones_apart():
     mostly_in, mostly_out = box(-2, 0, 8, 10), box(-8, 20, 2, 30)
     large = Point(500, 500).buffer(51)
     found = outlines(large, mostly_out, mostly_in)
-    columns = measure_vessels(found, box(0, 0, 1000, 2000), SIZES, (1, 1))
+    columns, _ = measure_vessels(found, box(0, 0, 1000, 2000), SIZES, (1, 1))
     assert density(columns, 2) == pytest.approx({
         "vessel_count": 1, "mvd_per_mm2": 0.5, "vessel_area_fraction": 80 / 2e6,
         "large_vessel_count": 1, "large_vessel_area_fraction": large.area / 2e6,
