@@ -1,5 +1,6 @@
-"""Reading a whole table of a results folder."""
+"""Listing and reading the files of a table."""
 
+import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -8,20 +9,27 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from angioray.errors import UsageError
-from angioray.results.schemas import FORMAT_VERSION, TABLES
+from angioray.results.schemas import FORMAT_VERSION, PARTS, TABLES
 from angioray.sources import names, storage
+
+_OF_ONE_INPUT = re.compile(r"-[0-9a-f]{12}\.parquet$")
+_INPUTS_TABLE = {part: inputs for inputs, parts in PARTS.items() for part in parts}
 
 
 def read_results(
     results: storage.PathLike, table: str, columns: Sequence[str] | None = None
 ) -> pa.Table:
     """Return a table in today's schema. A column that older files lack reads as null."""
+    return read_files(list_files(storage.absolute(results), table), table, columns)
+
+
+def read_files(files: Sequence[str], table: str, columns: Sequence[str] | None = None) -> pa.Table:
     schema = TABLES[table]
     if columns is not None:
         schema = pa.schema([schema.field(name) for name in columns])
-    files = _list_files(storage.absolute(results), table)
     with ThreadPoolExecutor(16) as pool:
-        return pa.concat_tables(pool.map(partial(_read_file, schema=schema), files))
+        parts = list(pool.map(partial(_read_file, schema=schema), files))
+    return pa.concat_tables(parts) if parts else schema.empty_table()
 
 
 def conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:
@@ -33,21 +41,50 @@ def conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:
     return pa.table(columns, names=schema.names).cast(schema)
 
 
-def _list_files(url: str, table: str) -> list[str]:
+def present_tables(url: str) -> list[str]:
+    """Return the tables that the folder has. One that has none is refused."""
+    found = set(_names(url))
+    if tables := [table for table in TABLES if table in found]:
+        return tables
+    problem = "has no results" if storage.exists(url) else "does not exist"
+    raise UsageError(
+        f"{url} {problem}. Name the folder that was --out of `angioray vessels` or `angioray tips`."
+    )
+
+
+def list_files(url: str, table: str) -> list[str]:
+    """Return the files of a table, less those of inputs whose commit was interrupted."""
+    files = _parquet_names(url, table)
+    if not files:
+        problem = f"has no `{table}` results" if storage.exists(url) else "does not exist"
+        command = "angioray tips" if table in ("flatmounts", "tips") else "angioray vessels"
+        raise UsageError(f"{url} {problem}. Name the folder that was --out of `{command}`.")
+    if table in _INPUTS_TABLE:
+        # An input's files share a name, and its own row comes last. Files that another program
+        # merged have other names, which say nothing.
+        committed = set(_parquet_names(url, _INPUTS_TABLE[table]))
+        if all(map(_OF_ONE_INPUT.search, committed)):
+            files = [file for file in files if file in committed or not _OF_ONE_INPUT.search(file)]
     folder = storage.join(url, table)
+    return [f"{folder}/{file}" for file in sorted(files)]
+
+
+def _parquet_names(url: str, table: str) -> list[str]:
+    found = _names(storage.join(url, table))
+    return [name for name in found if name.endswith(".parquet") and not names.is_stray(name)]
+
+
+def _names(folder: str) -> list[str]:
     try:
         filesystem, path = storage.locate(folder)
         filesystem.invalidate_cache()  # Another process may have written since the last listing.
-        found = filesystem.find(path, maxdepth=1)
-        exists = bool(found) or storage.exists(url)
+        return [storage.name(each) for each in filesystem.ls(path, detail=False)]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
     except Exception as error:  # Each kind of storage has errors of its own types.
-        raise UsageError(f"{url} cannot be read ({error}). Check the path and access.") from error
-    files = [file for file in found if file.endswith(".parquet") and not names.is_stray(file)]
-    if not files:
-        problem = f"has no `{table}` results" if exists else "does not exist"
-        command = "angioray tips" if table in ("flatmounts", "tips") else "angioray vessels"
-        raise UsageError(f"{url} {problem}. Name the folder that was --out of `{command}`.")
-    return sorted(storage.join(folder, storage.name(file)) for file in files)
+        raise UsageError(
+            f"{folder} cannot be read ({error}). Check the path and access."
+        ) from error
 
 
 def _read_file(url: str, schema: pa.Schema) -> pa.Table:
