@@ -195,7 +195,8 @@ def test_csv_is_safe_in_a_spreadsheet_and_has_one_header(printed):
     assert printed(sql, "csv") == "slide_id,n\r\n'=b,-2\r\na,-2\r\nc,\r\n"
     assert printed("SELECT 1 AS n WHERE false", "csv") == "n\r\n"
     text = printed("SELECT range AS \"a\nb\", 'µ' AS u FROM range(20001)", "csv")
-    assert list(csv.reader(io.StringIO(text)))[1:] == [[str(i), "µ"] for i in range(20001)]
+    assert text.rfind("\ufeff") == 0
+    assert list(csv.reader(io.StringIO(text[1:])))[1:] == [[str(i), "µ"] for i in range(20001)]
 
 
 def test_json_is_valid(printed):
