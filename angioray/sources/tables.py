@@ -14,7 +14,7 @@ import warnings
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import chain, islice
 from typing import Any
 
@@ -36,6 +36,10 @@ Record = tuple[int, list[str]]
 """A line number, counted from 1, and its cells."""
 
 
+class NoSuchColumnError(InputError):
+    """No row of a table names the required column."""
+
+
 @dataclass(frozen=True)
 class Table:
     """Rows of text under a header. Iterate over it for the rows."""
@@ -52,13 +56,13 @@ class Table:
         return len(self.records)
 
     def __contains__(self, column: str) -> bool:
-        return _key(column) in self._positions
+        return column_key(column) in self._positions
 
     @cached_property
     def _positions(self) -> dict[str, list[int]]:
         positions: dict[str, list[int]] = {}
         for position, column in enumerate(self.header):
-            positions.setdefault(_key(column), []).append(position)
+            positions.setdefault(column_key(column), []).append(position)
         return positions
 
     @cached_property
@@ -90,7 +94,9 @@ class Row:
     def text(self, *columns: str) -> str:
         """Return the cell, or "" if it is empty or there is no such column."""
         for column in columns:
-            values = {self.cells[i] for i in self.table._positions.get(_key(column), [])} - {""}
+            values = {self.cells[i] for i in self.table._positions.get(column_key(column), [])} - {
+                ""
+            }
             if len(values) > 1:
                 raise InputError(
                     f"{self.where}: several columns are called {column}, and they hold "
@@ -103,26 +109,29 @@ class Row:
     def optional(self, *columns: str) -> str | None:
         """Return the cell, or None if it is empty or spells a missing value, such as NA."""
         text = self.text(*columns)
-        return None if _MISSING.fullmatch(text) else text
+        return None if is_missing(text) else text
 
     def number(self, *columns: str) -> float | None:
         """Return the cell as a finite number, or None if it is missing."""
-        if (cell := self.optional(*columns)) is None:
-            return None
-        text = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
+        cell = self.optional(*columns)
+        return None if cell is None else self.to_number(cell, columns[0])
+
+    def to_number(self, cell: str, column: str) -> float:
+        """Return the finite number that a cell of this row spells."""
+        text = _ascii_digits(cell)
         if grouped := _GROUPED.fullmatch(text):
             mark = grouped[1]
             if not _DECIMAL.fullmatch(text):
                 text = text.replace(mark, "")
             elif mark not in self.table._decimal_marks:
                 raise InputError(
-                    f"{self.where}: {columns[0]} {cell!r} is ambiguous. "
+                    f"{self.where}: {column} {cell!r} is ambiguous. "
                     f"Write {text.replace(mark, '')} or {text.replace(mark, '.')}0."
                 )
         if _NUMBER.fullmatch(text) and math.isfinite(value := float(text.replace(",", "."))):
             return value
         raise InputError(
-            f"{self.where}: {columns[0]} {cell!r} is not a number. "
+            f"{self.where}: {column} {cell!r} is not a number. "
             "Write a number without its unit, or leave the cell empty."
         )
 
@@ -135,16 +144,36 @@ def read_table(
     Column names match whatever their case, spaces, underscores, dots, hyphens and bracketed unit.
     """
     url = storage.absolute(path)
+    return parse_table(url, read_limited(url), required, optional)
+
+
+def parse_table(
+    url: str, data: bytes, required: str | Sequence[str], optional: Collection[str] = ()
+) -> Table:
+    """Do what `read_table` does, for the content of a file that messages call `url`."""
     names = [required] if isinstance(required, str) else list(required)
-    wanted = _Wanted({_key(name) for name in names}, {_key(name) for name in optional})
-    data = _read(url)
+    wanted = _Wanted({column_key(name) for name in names}, {column_key(name) for name in optional})
     parse = _parse_workbook if url.lower().endswith(".xlsx") else _parse_text
     if (table := parse(url, data, wanted)) is None:
-        raise InputError(
+        raise NoSuchColumnError(
             f"{url} has no column called {' or '.join(names)}. "
             f"Add a header that names it, within the first {MAX_HEADER_LINE} lines."
         )
     return table
+
+
+def is_missing(cell: str) -> bool:
+    return bool(_MISSING.fullmatch(cell))
+
+
+def is_number(cell: str) -> bool:
+    """Tell whether a cell is written as a number, even an ambiguous one."""
+    text = _ascii_digits(cell)
+    return bool(_NUMBER.fullmatch(text) or _GROUPED.fullmatch(text))
+
+
+def _ascii_digits(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
 
 
 @dataclass(frozen=True)
@@ -154,14 +183,15 @@ class _Wanted:
 
     def score(self, cells: list[str]) -> tuple[int, bool]:
         """Rate a row as the header: by known names (0 without a required one), then no comment."""
-        keys = {_key(cell) for cell in cells}
+        keys = {column_key(cell) for cell in cells}
         if not keys & self.required:
             return 0, False
         return len(keys & (self.required | self.optional)), not cells[0].startswith("#")
 
 
 @lru_cache(maxsize=1024)
-def _key(column: str) -> str:
+def column_key(column: str) -> str:
+    """Return the form in which column names are compared."""
     return re.sub(r"^\s*#|[(\[][^(\[]*[)\]]\s*$|[\s_.-]", "", _clean(column).casefold())
 
 
@@ -170,10 +200,11 @@ def _clean(cell: str) -> str:
     return text[2:-1] if text.startswith('="') and text.endswith('"') else text  # Excel: ="007"
 
 
-def _read(url: str) -> bytes:
+def read_limited(url: str) -> bytes:
+    """Return the content of a file that is no larger than a table may be."""
     try:
         filesystem, path = storage.locate(url)
-        _check_size(url, filesystem.size(path) or 0)
+        check_size(url, filesystem.size(path) or 0)
         return storage.read_bytes(url)
     except FileNotFoundError as error:
         raise InputError(f"{url} does not exist. Check the path.") from error
@@ -181,7 +212,7 @@ def _read(url: str) -> bytes:
         raise InputError(f"{url} cannot be read ({error}). Check the path and access.") from error
 
 
-def _check_size(url: str, size: int) -> None:
+def check_size(url: str, size: int) -> None:
     if size > MAX_BYTES:
         raise InputError(
             f"{url} holds {size / 2**20:.0f} MB, and a table may hold {MAX_BYTES // 2**20} MB. "
@@ -229,12 +260,13 @@ def _split(url: str, lines: list[str], start: int, delimiter: str) -> Iterator[R
     # Without `strict`, an unclosed quote silently swallows the rows below it. With it, spaces
     # after a closing quote are an error too, so those go first.
     padding = re.compile(f'(?<=") +(?={re.escape(delimiter)}|[\r\n]|$)')
-    trimmed = (padding.sub("", text) for text in lines[start:])
+    trimmed = (padding.sub("", text) if '" ' in text else text for text in lines[start:])
     reader = csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True, strict=True)
+    clean = cache(_clean)  # A GDC table repeats a few values over millions of cells.
     done = start
     try:
         for cells in reader:
-            yield done + 1, [_clean(cell) for cell in cells]
+            yield done + 1, list(map(clean, cells))
             done = start + reader.line_num
     except csv.Error as error:
         raise InputError(
@@ -249,7 +281,7 @@ def _parse_workbook(url: str, data: bytes, wanted: _Wanted) -> Table | None:
 
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            _check_size(url, sum(member.file_size for member in archive.infolist()))
+            check_size(url, sum(member.file_size for member in archive.infolist()))
         with warnings.catch_warnings(action="ignore"):  # about styles and other unused parts
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
             for sheet in book.worksheets:
