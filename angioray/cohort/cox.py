@@ -127,8 +127,8 @@ class Cox:
         least = 1e-9 * self.sample.event.sum()
         if (flat := np.diag(information) < least).any():
             raise UsageError(
-                f"Among the patients at risk together (in each stratum, if there are strata), "
-                f"{self._names(flat)} is constant. Leave it out."
+                "Among the patients at risk together (in each stratum, if there are strata), "
+                f"{self.sample.terms[flat.argmax()]} is constant. Leave it out."
             )
         values, vectors = np.linalg.eigh(information)
         if values[0] < least:
@@ -138,5 +138,5 @@ class Cox:
             )
 
     def _names(self, direction: np.ndarray) -> str:
-        size = np.abs(direction.astype(float))
+        size = np.abs(direction)
         return " and ".join(np.array(self.sample.terms)[size >= 0.05 * size.max()])

@@ -11,7 +11,7 @@ from lifelines.exceptions import ConvergenceError, ConvergenceWarning
 from angioray.cohort.cox import Cox, Sample
 from angioray.errors import UsageError
 
-# With its own limits lifelines stops up to 1e-4 short of the maximum.
+# With its own limits lifelines stops short of the maximum.
 _TIGHT = {"precision": 1e-16, "r_precision": 1e-16, "step_size": 1.0}
 
 
@@ -24,7 +24,8 @@ class Fit:
 
 def fit_model(sample: Sample) -> Fit:
     cox = Cox(sample)
-    cox.solve()  # lifelines only warns of separation, and names no term.
+    # From zero, lifelines' steps can overshoot on a skewed term, and it only warns of separation.
+    start = cox.solve() * sample.x.std(axis=0, ddof=1)  # It works on standardized columns.
     frame = pd.DataFrame(sample.x).add_prefix("x").assign(time=sample.time, event=sample.event)
     strata = {"stratum": sample.stratum} if sample.stratum.any() else {}
     fitter = CoxPHFitter(strata=list(strata) or None)
@@ -32,7 +33,9 @@ def fit_model(sample: Sample) -> Fit:
         warnings.simplefilter("ignore", ConvergenceWarning)  # Guesses at what was checked above.
         warnings.filterwarnings("error", "Newton-Raphson failed")
         try:
-            fitter.fit(frame.assign(**strata), "time", "event", fit_options=_TIGHT)
+            fitter.fit(
+                frame.assign(**strata), "time", "event", initial_point=start, fit_options=_TIGHT
+            )
         except (ConvergenceError, ConvergenceWarning) as error:
             raise UsageError(
                 f"The model of {', '.join(sample.terms)} does not converge. Fit fewer terms."

@@ -7,7 +7,6 @@ import ray
 from lifelines import CoxPHFitter
 from scipy.stats import false_discovery_control
 
-import angioray
 from angioray.api import survival_files
 from angioray.api.survival import survival
 from angioray.errors import UsageError
@@ -195,8 +194,6 @@ def test_input_is_never_replaced(study):
 
 
 def test_command_prints_exclusions_and_hazard_ratios(study, cli, no_plots):
-    if "survival" not in angioray.__all__:
-        pytest.skip("not registered")
     study.slides.loc[0, "status"] = "failed"
     results, clinical = study.write()
     status, out, _ = cli("survival", results, "--clinical", clinical, "--out", study.out)

@@ -59,6 +59,7 @@ def test_newtons_method_agrees_with_lifelines_within_strata():
     )
     fit = fit_model(data)
     np.testing.assert_allclose(Cox(data).solve(), fit.table["coefficient"], atol=1e-7)
+    np.testing.assert_allclose(fit.table["coefficient"], theirs.params_, atol=1e-4)
     np.testing.assert_allclose(fit.table["se"], theirs.standard_errors_, rtol=1e-4)
     assert fit.concordance == pytest.approx(theirs.concordance_index_, abs=1e-3)
 
