@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from angioray.api.demo import demo
     from angioray.api.evaluate import evaluate
     from angioray.api.info import info
+    from angioray.api.query import query
+    from angioray.api.survival import survival
+    from angioray.api.table import table
     from angioray.api.tips import tips
     from angioray.api.train import train
     from angioray.api.vessels import vessels
@@ -25,6 +28,9 @@ __all__ = [
     "demo",
     "evaluate",
     "info",
+    "query",
+    "survival",
+    "table",
     "tips",
     "train",
     "vessels",

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import shapely
 
 from angioray.api.arguments import writing
 from angioray.api.compare import compare
+from angioray.api.survival import survival
 from angioray.api.tips import tips
 from angioray.api.train import TrainedModel, train
 from angioray.api.vessels import vessels
@@ -21,6 +23,9 @@ from angioray.synthetic.sections import random_section, write_section, write_tra
 
 # Pixel size and vessels per mm² of each slide: cohorts mix 20x and 40x scans.
 _SLIDES = [(0.5, 25), (0.25, 45), (0.502, 65), (0.5, 85), (0.2525, 105), (0.499, 125)]
+_PATIENTS = 48
+PLANTED_HAZARD_RATIO = 0.4
+"""Per standard deviation of the true vessel area fraction."""
 _MICE = [
     *(("control", f) for f in (0.22, 0.25, 0.27)),
     *(("treated", f) for f in (0.12, 0.14, 0.17)),
@@ -34,6 +39,8 @@ class Demo:
 
     slides: pd.DataFrame
     flatmounts: pd.DataFrame
+    cox: pd.DataFrame
+    planted_hazard_ratio: float = PLANTED_HAZARD_RATIO
 
 
 def demo(out: storage.PathLike, *, cpus: int | None = None, progress: OnProgress = silent) -> Demo:
@@ -64,20 +71,41 @@ def demo(out: storage.PathLike, *, cpus: int | None = None, progress: OnProgress
             progress=progress,
         )
     compare(folder / "retina-results", groups=folder / "groups.csv", out=folder / "comparison")
-    return Demo(found.merge(slides, on="slide_id"), counted.merge(flatmounts, on="image_id"))
+    fitted = survival(
+        results, clinical=folder / "clinical.csv", adjust=["age"], out=folder / "survival"
+    )
+    return Demo(
+        found.merge(slides, on="slide_id"), counted.merge(flatmounts, on="image_id"), fitted.cox
+    )
 
 
 def _write_slides(folder: Path, progress: OnProgress) -> pd.DataFrame:
     write_training_set(folder / "training-vessels", seed=100, count=32)
-    truth = []
-    for number, (mpp, density) in enumerate(_SLIDES, 1):
-        progress(Progress("Generating slides", number - 1, len(_SLIDES), "slides"))
-        section = random_section(number, vessels_per_mm2=density)
-        write_section(folder / "slides" / f"demo-{number}.svs", section, mpp=mpp)
+    rng, truth = np.random.default_rng(0), []
+    for number in range(_PATIENTS):
+        progress(Progress("Generating slides", number, _PATIENTS, "slides"))
+        # Only the first few are large enough for a hot spot, which saves time.
+        large, name = number < len(_SLIDES), f"demo-{number + 1:02}"
+        mpp, density = _SLIDES[number] if large else (0.5, rng.uniform(20, 130))
+        size_um = (1500, 1200) if large else (700, 600)
+        section = random_section(number + 1, size_um=size_um, vessels_per_mm2=density)
+        write_section(folder / "slides" / f"{name}.svs", section, mpp=mpp)
         area_um2 = sum(vessel.area for vessel in section.vessels)
-        truth.append((f"demo-{number}", len(section.vessels), area_um2 / section.tissue.area))
-    columns = ["slide_id", "true_vessel_count", "true_vessel_area_fraction"]
-    return pd.DataFrame(truth, columns=columns)
+        truth.append((name, len(section.vessels), area_um2 / section.tissue.area))
+    known = pd.DataFrame(
+        truth, columns=["slide_id", "true_vessel_count", "true_vessel_area_fraction"]
+    )
+    fraction = known["true_vessel_area_fraction"]
+    hazard = PLANTED_HAZARD_RATIO ** ((fraction - fraction.mean()) / fraction.std())
+    death, last_seen = rng.exponential(900 / hazard), rng.uniform(1500, 3600, _PATIENTS)
+    clinical = {
+        "patient_id": known["slide_id"],
+        "time": np.ceil(np.minimum(death, last_seen)),
+        "event": (death <= last_seen).astype(int),
+        "age": rng.integers(45, 85, _PATIENTS),
+    }
+    pd.DataFrame(clinical).to_csv(folder / "clinical.csv", index=False)
+    return known
 
 
 def _write_flatmounts(folder: Path, progress: OnProgress) -> pd.DataFrame:

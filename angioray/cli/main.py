@@ -22,7 +22,9 @@ from angioray.cli.options import (
     PeripheralFilter,
     Precision,
 )
+from angioray.cli.query import query
 from angioray.cli.status import status
+from angioray.cli.survival import survival
 from angioray.cli.tips import tips
 from angioray.cli.vessels import vessels
 
@@ -170,4 +172,6 @@ def evaluate(
 
 app.command()(vessels)
 app.command()(tips)
+app.command()(query)
+app.command()(survival)
 app.command()(compare)

@@ -20,14 +20,6 @@ if TYPE_CHECKING:
     from angioray.api.train import TrainedModel
 
 _MOST_ROWS = 40
-SLIDE_COLUMNS = {
-    "slide": ("slide_id", ""),
-    "status": ("status", ""),
-    "area mm²": ("analyzed_area_mm2", ",.2f"),
-    "vessels": ("vessel_count", ",.0f"),
-    "MVD /mm²": ("mvd_per_mm2", ".1f"),
-    "area fraction": ("vessel_area_fraction", ".2%"),
-}
 
 
 def print_error(message: str) -> None:
@@ -120,7 +112,13 @@ def print_demo(demo: Demo, out: str) -> None:
         "area found": ("vessel_area_fraction", ".2%"),
         "true area": ("true_vessel_area_fraction", ".2%"),
     }
-    print_table(demo.slides, columns)
+    print_table(demo.slides.head(6), columns)
+    fit = demo.cox.set_index("term").loc["vessel_area_fraction"]
+    print_line(
+        f"Over all {len(demo.slides)} patients, the hazard ratio per SD of vessel area is "
+        f"{fit['hazard_ratio']:.2f} (95% CI {fit['lower']:.2f} to {fit['upper']:.2f}). "
+        f"{demo.planted_hazard_ratio:.2f} was planted."
+    )
     print_line("")
     columns = {
         "flat mount": ("image_id", ""),

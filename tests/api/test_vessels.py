@@ -6,6 +6,7 @@ import pytest
 import shapely
 
 import angioray
+from angioray.geometry.regions import scaled
 from angioray.synthetic.sections import random_section, write_section
 
 pytestmark = pytest.mark.usefixtures("cluster")
@@ -123,3 +124,21 @@ def test_results_folder_cannot_be_the_folder_of_the_slides(phantom):
 def _blank():
     section = random_section(1, size_um=(300, 300), vessels_per_mm2=0)
     return type(section)(section.size_um, shapely.Polygon())
+
+
+def test_regions_limit_the_count_and_a_slide_without_them_is_skipped(cli, phantom, tmp_path):
+    section, slides = phantom
+    half, out = shapely.box(0, 0, 350, 600), tmp_path / "out"
+    (tmp_path / "drawn").mkdir()
+    (tmp_path / "drawn" / "at-0.5.geojson").write_text(shapely.to_geojson(scaled(half, 2)))
+    options = "--model", "dab", "--regions", tmp_path / "drawn", "--cell-model", "breast-cells"
+    assert cli("vessels", slides, *options, "--field-size", 150, "--out", out)[0] == 0
+    rows = pd.read_parquet(out / "slides").set_index("slide_id")
+    assert sorted(rows["status"]) == ["ok", "skipped", "skipped", "skipped"]
+    row = rows.loc["at-0.5"]
+    assert (row["region"], row["tumor_source"]) == ("tumor", "outlines")
+    assert row["vessel_count"] == sum(half.contains(v.centroid) for v in section.vessels)
+    assert row["analyzed_area_mm2"] == pytest.approx((half & section.tissue).area / 1e6, rel=0.03)
+    assert row["perivascular_cell_count"] == len(pd.read_parquet(out / "cells")) > 0
+    assert list(pd.read_parquet(out / "fields")["kind"]) == ["random"] * 3
+    assert pd.read_parquet(out / "density")["vessel_count"].sum() == row["vessel_count"]
