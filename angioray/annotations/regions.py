@@ -6,7 +6,7 @@ import shapely
 
 from angioray.annotations.kinds import clipped, is_default_name, is_tumor, listing
 from angioray.annotations.matching import image_names
-from angioray.annotations.outlines import merge, read_outlines
+from angioray.annotations.outlines import merge, read_outlines, union
 from angioray.errors import InputError
 from angioray.images.info import ImageInfo
 from angioray.sources import names
@@ -20,6 +20,12 @@ def tumor_outline(path: str, info: ImageInfo, name: str | None = None) -> shapel
         raise InputError(f"{path} outlines no region. Draw the tumor, and export it again.")
     chosen = _asked_for(path, classes, name) if name else _tumors(path, classes, info)
     return clipped(path, merge(outlines, chosen.__contains__), (info.width, info.height))
+
+
+def negatives(path: str, info: ImageInfo) -> shapely.Geometry:
+    """Return all that a file marks as left out."""
+    outlines = read_outlines(path, origin=info.bounds_origin)
+    return union(each.shape for each in outlines if each.negative)
 
 
 def _asked_for(path: str, classes: Collection[str], name: str) -> set[str]:

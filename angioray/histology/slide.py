@@ -103,9 +103,9 @@ def plan_slide(
             inside = rasterize(tumor, tissue.mpp, tissue.mask.shape)
             cells &= cells_near(inside, tissue.mpp, whole, mpp, _TUMOR_MARGIN_UM)
             measured = measured & inside
-            if slide.regions and 5 * measured.sum() < inside.sum():
+            if slide.regions and 50 * measured.sum() < inside.sum():
                 raise InputError(
-                    f"The outlines in {slide.regions} lie mostly on bare glass. Check that they "
+                    f"The outlines in {slide.regions} lie on bare glass. Check that they "
                     f"were drawn on {slide.path}, at full resolution."
                 )
         plan = SlidePlan(

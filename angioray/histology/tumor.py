@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 from scipy import ndimage
 
-from angioray.annotations.regions import tumor_outline
+from angioray.annotations.regions import negatives, tumor_outline
 from angioray.errors import UsageError
 from angioray.geometry.blocks import cells_near, plan_blocks
 from angioray.geometry.boxes import Box
@@ -39,9 +39,9 @@ class TumorFinder:
             raise UsageError(f"--tumor-gap can be 0 to 2000 µm, not {self.gap_um}.")
 
     def __call__(self, slide: Input, image: Image, tissue: Tissue) -> shapely.Geometry | None:
+        pixel_um = image.info.mpp or 0, image.info.mpp_y or 0
         if slide.regions:
-            drawn = tumor_outline(slide.regions, image.info, self.region_class)
-            drawn = scaled(drawn, (image.info.mpp or 0, image.info.mpp_y or 0))
+            drawn = scaled(tumor_outline(slide.regions, image.info, self.region_class), pixel_um)
             if not self.gap_um:
                 return drawn
             nests = rasterize(drawn, tissue.mpp, tissue.mask.shape)
@@ -50,7 +50,10 @@ class TumorFinder:
         else:
             return None
         gap_um = MODEL_GAP_UM if self.gap_um is None else self.gap_um
-        return mask_region(tumor_bed(nests, gap_um / tissue.mpp), tissue.mpp, image.size_um)
+        bed = mask_region(tumor_bed(nests, gap_um / tissue.mpp), tissue.mpp, image.size_um)
+        return (
+            bed - scaled(negatives(slide.regions, image.info), pixel_um) if slide.regions else bed
+        )
 
     @cached_property
     def _runtime(self) -> Runtime:

@@ -52,6 +52,8 @@ def _identify(source: Input, row: dict[str, Any] | None) -> tuple[Input, dict[st
     with suppress(InputError):  # Opening the file will fail too.
         found = fingerprint(source.path)
         columns.update(file_hash=found.content, file_modified=found.modified)
+    if row and row.get("patient_id") and not source.patient_given:  # A manifest may have named it.
+        source = replace(source, patient_id=row["patient_id"])
     files = {kind: each["path"] for kind, each in drawn.items()}
     source = replace(source, regions=files.pop(_REGIONS, None), outlines=tuple(files.items()))
     return source, {**columns, "outlines": json.dumps(drawn) if drawn else None}

@@ -1,5 +1,7 @@
 """Tumor regions and perivascular cells, on flat shapes with stand-in networks."""
 
+import json
+
 import cv2
 import numpy as np
 import pytest
@@ -129,3 +131,17 @@ def test_tight_boxes_cover_each_marked_cell_once(seed):
         covered[top:bottom, left:right] += 1
     assert covered.max() <= 1
     assert covered[marked].all()
+
+
+def test_closing_drawn_nests_keeps_negative_regions_out(slide, tmp_path):
+    shapes = [("Tumor", NESTS[0]), ("Tumor", NESTS[1]), ("Ignore*", box(330, 370, 390, 430))]
+    features = [
+        {
+            "type": "Feature",
+            "geometry": shapely.geometry.mapping(scaled(shape, 2)),
+            "properties": {"classification": {"name": name}},
+        }
+        for name, shape in shapes
+    ]
+    (path := tmp_path / "a.geojson").write_text(json.dumps(features))
+    assert analyze(slide, TumorFinder(gap_um=200), str(path))[0]["vessel_count"] == 2

@@ -5,7 +5,9 @@ import pytest
 
 from angioray.errors import UsageError
 from angioray.results.folder import ResultsFolder
+from angioray.results.resume import pending
 from angioray.sources import storage
+from angioray.sources.inputs import Input
 
 
 @pytest.fixture
@@ -59,3 +61,9 @@ def test_a_failure_is_reported_but_erases_no_result(folder, tmp_path):
     folder.fail("a", {"slide_id": "a"}, "No pixel size.")
     assert folder.rows(["a"])[0]["error"] == "No pixel size. Its earlier results are kept."
     assert list(pd.read_parquet(tmp_path / "slides")["vessel_count"]) == [3]
+
+
+def test_a_slide_that_is_measured_again_keeps_the_patient_from_its_manifest(folder):
+    folder.fail("a", {"slide_id": "a", "patient_id": "P1"}, "Missing.")
+    [again] = pending(folder, [Input("/nowhere/a.svs", "a", "a")])
+    assert again.patient_id == "P1"
