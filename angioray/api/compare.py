@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from angioray.api.arguments import writing
 from angioray.cohort.comparison import Comparison, compare_groups
 from angioray.cohort.group_sheet import read_group_sheet
+from angioray.cohort.output import Output
 from angioray.cohort.spreadsheet import to_csv
 from angioray.errors import UsageError
 from angioray.reports.dot_plot import draw_dot_plot
@@ -43,8 +44,7 @@ def compare(
         if any(folders.identity(url).casefold() == sheet for url in urls):
             raise UsageError(f"The output would replace {groups}. Choose another --out.")
         contents = [to_csv(found.animals), to_csv(found.table), *draw_dot_plot(found)]
-        for url, data in zip(urls, contents, strict=True):
-            storage.write_bytes(url, data)
+        Output(out, "compare", _FILES).replace(dict(zip(_FILES, contents, strict=True)))
     for warning in found.warnings:
         _log.warning("%s", warning)
     return found

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from angioray.api.arguments import Paths, as_list
-from angioray.api.survival_files import Survival, check_inputs_are_safe, write_survival
+from angioray.api.survival_files import Survival, check_output_is_safe, write_survival
 from angioray.cohort.bootstrap import intervals, resample
 from angioray.cohort.clinical.reading import read_clinical
 from angioray.cohort.kaplan_meier import SPLITS, kaplan_meier
@@ -83,8 +83,10 @@ def survival(
     """
     _check_options(unit, split, bootstrap, seed, screen, by)
     formula = _formula(features, adjust, strata, reference, unit, screen)
-    check_inputs_are_safe(out, [*as_list(clinical), *([exclude] if exclude else [])])
+    check_output_is_safe(out, [*as_list(clinical), *([exclude] if exclude else [])])
     progress(Progress("Reading"))
+    listed = read_slide_list(exclude) if exclude else []
+    chosen = select_slides(read_results(results, "slides").to_pandas(), listed, all_samples)
     records = read_clinical(
         as_list(clinical),
         endpoint=endpoint,
@@ -92,6 +94,7 @@ def survival(
         event=event,
         event_value=event_value,
         patient=patient,
+        among=chosen.slides["patient_key"],
     )
     for note in records.notes:
         _log.info("%s", note)
@@ -99,13 +102,12 @@ def survival(
         by = "cancer_type"
     measured = [name for name in (*formula.features, *formula.adjust) if name in FEATURES]
     named = [name for name in (*formula.adjust, *formula.strata, by) if name]
-    columns = {name: records.column(name) for name in named if name not in measured}
 
-    listed = read_slide_list(exclude) if exclude else []
-    chosen = select_slides(read_results(results, "slides").to_pandas(), listed, all_samples)
     try:
         require_outcomes(chosen, records)
         check_one_region(chosen.slides)
+        entering = chosen.slides["patient_key"]
+        columns = {name: records.column(name, entering) for name in named if name not in measured}
         rows = observe(
             chosen,
             _read_fields(results, chosen.slides, measured, unit),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from angioray.api.arguments import writing
+from angioray.cohort.output import Output
 from angioray.cohort.spreadsheet import to_csv
 from angioray.errors import UsageError
 from angioray.reports.survival_plots import draw_forest, draw_kaplan_meier, draw_screen
@@ -38,7 +39,7 @@ class Survival:
     """The rows of a screen, with the features as measured."""
 
 
-def check_inputs_are_safe(out: storage.PathLike, inputs: Sequence[storage.PathLike]) -> None:
+def check_output_is_safe(out: storage.PathLike, inputs: Sequence[storage.PathLike]) -> None:
     def identity(path: storage.PathLike) -> str:
         return folders.identity(storage.absolute(path)).rstrip("/").casefold()  # as macOS does
 
@@ -46,6 +47,8 @@ def check_inputs_are_safe(out: storage.PathLike, inputs: Sequence[storage.PathLi
     for path in inputs:
         if identity(path) in taken:
             raise UsageError(f"The output would replace or mix with {path}. Choose another --out.")
+    with writing(out):
+        Output(out, "survival", _FILES).check()
 
 
 def write_survival(found: Survival, out: storage.PathLike) -> None:
@@ -62,7 +65,4 @@ def write_survival(found: Survival, out: storage.PathLike) -> None:
     for name, (png, svg) in plots.items():
         files |= {f"{name}.png": png, f"{name}.svg": svg}
     with writing(out):
-        for name in _FILES:
-            storage.remove(storage.join(storage.absolute(out), name))
-        for name, data in files.items():
-            storage.write_bytes(storage.join(storage.absolute(out), name), data)
+        Output(out, "survival", _FILES).replace(files)

@@ -9,7 +9,7 @@ from scipy.stats import false_discovery_control
 
 from angioray.cohort.bootstrap import intervals, resample
 from angioray.cohort.cox import Cox
-from angioray.cohort.terms import Formula, is_constant, labels, make_terms
+from angioray.cohort.terms import Formula, eventless_levels, is_constant, labels, make_terms
 from angioray.errors import UsageError
 
 EVENTS_PER_TERM = 10
@@ -56,7 +56,14 @@ def fit_cell(cell: Cell) -> dict[str, Any]:
     # A reference does not change the feature's figures, and this group may lack the named one.
     references = {name: labels(patients[name]).iloc[0] for name in cell.formula.references}
     try:
-        terms = make_terms(cell.rows, replace(cell.formula, adjust=adjust, references=references))
+        strata = list(cell.formula.strata)
+        for name in adjust:  # Such a category has no hazard ratio, and a stratum needs none.
+            if levels := eventless_levels(patients, name, cell.formula):
+                strata.append(name)
+                notes.append(f"Stratified by {name}, which has no events in {', '.join(levels)}.")
+        adjust = [name for name in adjust if name not in strata]
+        formula = replace(cell.formula, adjust=adjust, strata=strata, references=references)
+        terms = make_terms(cell.rows, formula)
         cox = Cox(terms.sample)
         table = cox.table(cox.solve())
     except UsageError as error:
@@ -76,6 +83,8 @@ def screen_table(rows: Sequence[dict[str, Any]]) -> pd.DataFrame:
         raise UsageError(
             "No model could be fitted. For {feature} in {group}: {reason}".format(**rows[0])
         )
+    if "bootstrap_draws" in table:
+        table = table.astype({"bootstrap_draws": "Int64"})
     tested = table["p"].notna()
     table.loc[tested, "q"] = false_discovery_control(table["p"][tested])
     return table.reindex(columns=list(dict.fromkeys([*_COLUMNS, *table])))

@@ -96,6 +96,16 @@ def labels(values: pd.Series) -> pd.Series:
     return values.astype(object).map(lambda v: f"{v:.12g}" if isinstance(v, float) else str(v))
 
 
+def eventless_levels(rows: pd.DataFrame, column: str, formula: Formula) -> list[str]:
+    """Return the categories of a column in which no patient has an event. A number has none."""
+    is_number = pd.api.types.is_numeric_dtype(rows[column]) and column not in formula.references
+    if column in FEATURES or is_number:
+        return []
+    values = labels(rows[column])
+    _check_is_category(column, values)
+    return sorted(set(values) - set(values[rows["event"] > 0]))
+
+
 def _encode(
     rows: pd.DataFrame, column: str, reference: str | None
 ) -> Iterator[tuple[str, str, pd.Series]]:
@@ -119,7 +129,7 @@ def _encode(
             yield name, f"{level} vs {reference}", values == level
 
 
-def _check_levels(rows: pd.DataFrame, column: str, values: pd.Series) -> None:
+def _check_is_category(column: str, values: pd.Series) -> None:
     levels = sorted(set(values))
     words = [level for level in levels if pd.isna(pd.to_numeric(level, errors="coerce"))]
     if words and len(levels) - len(words) > max(10, len(words)):
@@ -131,6 +141,10 @@ def _check_levels(rows: pd.DataFrame, column: str, values: pd.Series) -> None:
             f"{column} has {len(levels)} categories ({some(levels)}), too many to adjust for. "
             "Merge some, or use --strata."
         )
+
+
+def _check_levels(rows: pd.DataFrame, column: str, values: pd.Series) -> None:
+    _check_is_category(column, values)
     for level, group in rows.groupby(values):
         if not group["event"].any():
             raise UsageError(

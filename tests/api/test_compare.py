@@ -42,3 +42,15 @@ def test_the_sheet_is_never_overwritten(study, tmp_path):
         with pytest.raises(angioray.UsageError, match="would replace"):
             angioray.compare(results, groups=sheet, out=out)
     assert sheet.read_bytes() == before
+
+
+def test_only_an_earlier_runs_files_are_replaced(study, tmp_path):
+    mine = tmp_path / "out" / "animals.csv"
+    mine.parent.mkdir()
+    mine.write_text("mine")
+    with pytest.raises(angioray.UsageError, match=r"holds animals\.csv"):
+        angioray.compare(study[0], groups=study[1], out=mine.parent)
+    assert mine.read_text() == "mine"
+    mine.unlink()
+    for _ in range(2):
+        angioray.compare(study[0], groups=study[1], out=mine.parent)

@@ -9,6 +9,8 @@ from scipy.stats import false_discovery_control
 
 from angioray.api import survival_files
 from angioray.api.survival import survival
+from angioray.cohort.screen import Cell, fit_cell
+from angioray.cohort.terms import Formula
 from angioray.errors import UsageError
 from angioray.results.schemas import TABLES
 
@@ -222,7 +224,8 @@ def test_screen_fits_each_feature_in_each_cancer_and_replaces_older_files(study,
     assert "sex is constant" in table["note"]["OV", AREA]
     assert table["reason"]["UVM", AREA] == "Fewer than 5 events."
     assert {path.stem for path in study.out.iterdir()} == {
-        *("screen", "screen_patients", "exclusions", "excluded_slides", "notes")
+        *("screen", "screen_patients", "exclusions", "excluded_slides", "notes"),
+        ".angioray-survival",
     }
 
 
@@ -234,3 +237,33 @@ def test_bootstrap_depends_on_the_seed_and_not_on_the_workers(study, cluster, no
     pd.testing.assert_frame_equal(one, two)
     assert one["bootstrap_lower"].item() != other["bootstrap_lower"].item()
     assert one["bootstrap_lower"].item() == pytest.approx(one["lower"].item(), rel=0.1)
+
+
+def test_only_an_earlier_runs_files_are_replaced(study, no_plots):
+    study.out.mkdir()
+    for name in ("patients.csv", "screen.csv"):  # before any run, and after one
+        (study.out / name).write_text("mine")
+        with pytest.raises(UsageError, match=f"holds {name}, which"):
+            study.run()
+        assert (study.out / name).read_text() == "mine"
+        (study.out / name).unlink()
+        study.run()
+
+
+@pytest.mark.parametrize("column", ["time", "age"])
+def test_conflict_stops_only_a_patient_who_enters(study, no_plots, column):
+    study.clinical = pd.concat([study.clinical, study.clinical[:1].assign(**{column: 7})])
+    with pytest.raises(UsageError, match=f"{column} for 1 patient: TCGA-AA-0000"):
+        study.run(adjust="age")
+    study.slides = study.slides[1:]
+    assert len(study.run(adjust="age").patients) == 299
+
+
+def test_screen_stratifies_by_a_covariate_with_an_eventless_category(study):
+    rows = study.clinical.assign(**{AREA: study.slides[AREA]})
+    rows.loc[rows["stage"] == "I", "event"] = 0
+    row = fit_cell(Cell("all", rows, Formula([AREA], ["stage"]), 0, 0))
+    scaled = rows[["time", "event", "stage"]].assign(x=rows[AREA] / rows[AREA].std())
+    expected = CoxPHFitter(strata="stage").fit(scaled, "time", "event").params_["x"]
+    assert row["coefficient"] == pytest.approx(expected, abs=1e-4)
+    assert row["note"] == "Stratified by stage, which has no events in I."

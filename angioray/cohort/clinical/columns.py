@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from angioray.cohort.clinical import covariates, downloads
 from angioray.cohort.clinical.covariates import Value
 from angioray.cohort.clinical.sheets import (
+    Among,
     Cell,
     Sheet,
     agreed,
@@ -34,20 +35,24 @@ class Columns:
     def has(self, name: str) -> bool:
         return bool(self._derived_name(name) or self._holders(name)[1])
 
-    def values(self, name: str) -> dict[str, Value]:
+    def values(self, name: str, among: Among) -> dict[str, Value]:
         """Return the value of each patient who has one."""
         column, holders = self._holders(name)
         if derived := self._derived_name(name):
             own = [cell for sheet in self.plain for cell in sheet.cells(name)]
             pairs = [(p, v) for p, values in self.derived[derived].items() for v in values]
-            pairs += [(cell.patient, covariates.translate(cell, derived)) for cell in own]
+            pairs += covariates.translated(own, derived)
             holders = self.known + [sheet for sheet in self.plain if sheet.find(name)]
         elif holders:
             cells = [cell for sheet in holders for cell in sheet.cells(column, literal=True)]
             pairs = _typed(cells, strict=not any(sheet.find(column) for sheet in self.known))
+            if squash(name) == "stage" and covariates.has_stage_names(cells):
+                pairs = covariates.translated([c for c in cells if not is_unknown(c.text)], "stage")
         else:
             raise self._absent(name)
-        return agreed(by_patient(pairs), name, listed(dict.fromkeys(s.name for s in holders)))
+        return agreed(
+            by_patient(pairs), name, listed(dict.fromkeys(s.name for s in holders)), among
+        )
 
     def _derived_name(self, name: str) -> str | None:
         return next((known for known in self.derived if squash(known) == squash(name)), None)

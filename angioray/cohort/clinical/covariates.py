@@ -96,8 +96,19 @@ def derive(sheet: Sheet, name: str, *, ages_in_days: bool) -> tuple[dict[str, li
     return values, note
 
 
-def translate(cell: Cell, name: str) -> Value:
-    """Put a cell of the user's own sheet into the vocabulary, so that it joins a download's."""
+def has_stage_names(cells: list[Cell]) -> bool:
+    """Tell stages such as IIIA or 2b from a column of plain numbers, or of another system."""
+    return any(_stage(cell) and not tables.is_number(cell.text) for cell in cells)
+
+
+def translated(cells: list[Cell], name: str) -> list[tuple[str, Value]]:
+    """Put the cells of the user's own sheet into the vocabulary, so that they join a download's."""
+    if name == "stage":
+        cells = [cell for cell in cells if squash(cell.text) not in ("x", "stagex")]
+    return [(cell.patient, _translate(cell, name)) for cell in cells]
+
+
+def _translate(cell: Cell, name: str) -> Value:
     if name == "smoking" and tables.is_number(cell.text):  # TCGA's codes are its own
         return cell.text
     value = next(iter(DERIVED[name].values()))(cell)

@@ -1,4 +1,4 @@
-"""Dates, as sheets write them. The order of day and month is never guessed."""
+"""Dates, as sheets write them. The order of day, month and year is never guessed."""
 
 import contextlib
 import datetime
@@ -9,33 +9,39 @@ from angioray.errors import UsageError
 
 _CLEAR = (
     *("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d"),
-    *("%d %b %y", "%d%b%Y"),
+    "%d%b%Y",
 )
-_DAY_FIRST = ("%d %m %Y", "%d %m %y")
-_MONTH_FIRST = ("%m %d %Y", "%m %d %y")
+_DAY_FIRST = ("%d %m %Y", "%d %m %y", "%d %b %y")
+_MONTH_FIRST = ("%m %d %Y", "%m %d %y", "%d %b %y")
+_YEAR_FIRST = ("%y %m %d", "%y %b %d")
 _REMEDY = "Write dates as 2019-03-28."
 
 
 def read_dates(cells: list[Cell]) -> list[datetime.date]:
     """Return the date in each cell. One date such as 28/03/2019 settles the order for all."""
-    day_first = [_parse(cell.text, _CLEAR + _DAY_FIRST) for cell in cells]
-    month_first = [_parse(cell.text, _CLEAR + _MONTH_FIRST) for cell in cells]
-    readings = list(zip(cells, day_first, month_first, strict=True))
-    for cell, one, other in readings:
-        if not (one or other):
+    orders = [
+        [_parse(cell.text, _CLEAR + formats) for cell in cells]
+        for formats in (_DAY_FIRST, _MONTH_FIRST, _YEAR_FIRST)
+    ]
+    for cell, *dates in zip(cells, *orders, strict=True):
+        if not any(dates):
             raise UsageError(f"{_quoted(cell)} is not a whole date. {_REMEDY}")
-    if None in day_first and None in month_first:
-        raise UsageError(
-            f"{_quoted(cells[month_first.index(None)])} has the day first, and "
-            f"{_quoted(cells[day_first.index(None)])} the month. {_REMEDY}"
-        )
-    if None not in day_first + month_first and day_first != month_first:
-        cell = next(cell for cell, one, other in readings if one != other)
-        raise UsageError(
-            f"{_quoted(cell)} is ambiguous: no date shows whether the day or the month comes "
-            f"first. {_REMEDY}"
-        )
-    return [date for date in (month_first if None in day_first else day_first) if date]
+    if not (possible := [order for order in orders if None not in order]):
+        not_day, not_month = (cells[order.index(None)] for order in orders[:2])
+        if _parse(not_month.text, _DAY_FIRST) and _parse(not_day.text, _MONTH_FIRST):
+            raise UsageError(
+                f"{_quoted(not_month)} has the day first, and {_quoted(not_day)} the month. "
+                f"{_REMEDY}"
+            )
+        odd = not_month if _parse(not_day.text, _MONTH_FIRST) else not_day
+        raise UsageError(f"{_quoted(odd)} is in another order than other dates. {_REMEDY}")
+    for cell, *dates in zip(cells, *possible, strict=True):
+        if len(set(dates)) > 1:
+            raise UsageError(
+                f"{_quoted(cell)} is ambiguous: it could be "
+                f"{' or '.join(map(str, dict.fromkeys(dates)))}, and no date shows which. {_REMEDY}"
+            )
+    return [date for date in possible[0] if date]
 
 
 def _quoted(cell: Cell) -> str:

@@ -142,13 +142,14 @@ def _from_vital_status(sheet: Sheet, follow_ups: list[Sheet]) -> Outcomes:
 
 def _numbers(sheet: Sheet, column: str) -> dict[str, float]:
     pairs = ((cell.patient, cell.number) for cell in sheet.cells(column))
-    return agreed(by_patient(pairs), column, sheet.table.path)
+    return agreed(by_patient(pairs), column, sheet.table.path, sheet.among)
 
 
 def _events(sheet: Sheet, column: str, *, clear: bool) -> dict[str, float]:
     cells = sheet.cells(column)
-    pairs = zip((cell.patient for cell in cells), events.decode(cells, clear=clear), strict=True)
-    return agreed(by_patient(pairs), column, sheet.table.path)
+    values = events.decode(cells, clear=clear, trust_codes=True)
+    pairs = zip((cell.patient for cell in cells), values, strict=True)
+    return agreed(by_patient(pairs), column, sheet.table.path, sheet.among)
 
 
 def _outcomes(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from angioray.cohort.clinical.sheets import counted, listed
+from angioray.cohort.clinical.sheets import Among, counted, entering, listed
 from angioray.errors import UsageError
 
 ENDPOINTS = {
@@ -58,7 +58,7 @@ def split_unit(column: str) -> tuple[str, str | None]:
     return words.replace(" ", ""), None
 
 
-def join(sources: list[Outcomes]) -> tuple[pd.DataFrame, list[str]]:
+def join(sources: list[Outcomes], among: Among) -> tuple[pd.DataFrame, list[str]]:
     """Take each patient's time and event together, from the first source that has both."""
     if len({source.in_days for source in sources}) > 1:
         unitless = next(source for source in sources if not source.in_days)
@@ -73,8 +73,8 @@ def join(sources: list[Outcomes]) -> tuple[pd.DataFrame, list[str]]:
             known = earlier.is_known and later.is_known
             rounding = _SLACK_DAYS + _SLACK_FRACTION * earlier.frame["time"].reindex(gap.index)
             slack = rounding if earlier.is_known or later.is_known else 1e-6
-            differing = gap.index[(gap["time"] > slack) | (gap["event"] > 0)]
-            if differing.empty:
+            differing = entering(gap.index[(gap["time"] > slack) | (gap["event"] > 0)], among)
+            if not differing:
                 continue
             conflict = (
                 f"{earlier.source} and {later.source} differ on the outcome of "

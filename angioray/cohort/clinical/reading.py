@@ -1,12 +1,13 @@
 """Clinical files, joined by patient."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
 from angioray.cohort.clinical import columns, downloads, outcomes, plain
 from angioray.cohort.clinical.files import unpack
+from angioray.cohort.clinical.headers import Request
 from angioray.cohort.clinical.sheets import Sheet, counted, listed, patient_key, read_sheet, squash
 from angioray.errors import UsageError
 from angioray.sources import tables
@@ -30,9 +31,12 @@ class Clinical:
     def has(self, name: str) -> bool:
         return self._columns.has(name)
 
-    def column(self, name: str) -> pd.Series:
-        """Return a derived or raw column by patient: floats, or else text with NaN for missing."""
-        values = self._columns.values(name)
+    def column(self, name: str, among: Iterable[str] | None = None) -> pd.Series:
+        """Return a derived or raw column by patient: floats, or else text with NaN for missing.
+
+        A conflict is an error for the patient keys `among`, and a missing value for others.
+        """
+        values = self._columns.values(name, None if among is None else frozenset(among))
         is_text = any(isinstance(value, str) for value in values.values())
         series = pd.Series(values, dtype=object if is_text else float, name=name)
         return series.reindex(self.outcomes.index)
@@ -46,17 +50,20 @@ def read_clinical(
     event: str | None = None,
     event_value: str | None = None,
     patient: str | None = None,
+    among: Iterable[str] | None = None,
 ) -> Clinical:
     """Read downloads from GDC, TCGA-CDR, cBioPortal and Xena, and sheets of the user's own.
 
     `time`, `event` and `patient` name columns, and `event_value` the value that means the event.
+    With `among`, only those patient keys are checked for outcomes that conflict.
     """
     if endpoint.upper() not in outcomes.ENDPOINTS:
         raise UsageError(f"{endpoint} is no endpoint. Choose from {listed(outcomes.ENDPOINTS)}.")
     if not files:
         raise UsageError("No clinical file was given. Name one with --clinical.")
-    request = plain.Request(endpoint.upper(), time, event, event_value)
-    sheets = [sheet for path in files for sheet in _sheets(path, patient, request)]
+    request = Request(endpoint.upper(), time, event, event_value)
+    keys = None if among is None else frozenset(among)
+    sheets = [replace(s, among=keys) for path in files for s in _sheets(path, patient, request)]
     named = tables.column_key(patient) if patient else None
     if named and all(tables.column_key(sheet.patient_column) != named for sheet in sheets):
         raise UsageError(f"No clinical file has a column called {patient}. Check --patient.")
@@ -68,7 +75,7 @@ def read_clinical(
     known = [(sheet, source) for sheet, source in sources if source]
     own = [sheet for sheet, source in sources if not source]
     found = _outcomes([sheet for sheet, _ in known], own, request)
-    joined, outcome_notes = outcomes.join(found)
+    joined, outcome_notes = outcomes.join(found, keys)
     joined = joined.reindex(index)
     if redacted := sorted({c.patient for sheet, _ in known for c in sheet.cells("Redaction")}):
         joined.loc[redacted] = float("nan")
@@ -80,7 +87,7 @@ def read_clinical(
     return Clinical(notes, joined, "days" if found[0].in_days else None, gathered)
 
 
-def _sheets(path: PathLike, patient: str | None, request: plain.Request) -> list[Sheet]:
+def _sheets(path: PathLike, patient: str | None, request: Request) -> list[Sheet]:
     sheets = []
     for url, data in unpack(path):
         sheet = read_sheet(url, data, patient, [n for n in (request.time, request.event) if n])
@@ -95,13 +102,11 @@ def _sheets(path: PathLike, patient: str | None, request: plain.Request) -> list
     return sheets
 
 
-def _outcomes(
-    known: list[Sheet], own: list[Sheet], request: plain.Request
-) -> list[outcomes.Outcomes]:
+def _outcomes(known: list[Sheet], own: list[Sheet], request: Request) -> list[outcomes.Outcomes]:
     if request.time or request.event:
         _check_pair(known, request)
         holders = [s for s in known if all(s.find(n or "") for n in (request.time, request.event))]
-        return [plain.read_outcomes(own + holders or known, request)]
+        return [plain.read_outcomes(own + holders or known, request, own)]
     # A sheet cut from a GDC table keeps its two columns of days.
     cut = [s for s in own if downloads.has_vital_status(s) and not plain.offers_outcome(s, request)]
     for endpoint in outcomes.ENDPOINTS[request.endpoint]:
@@ -115,11 +120,11 @@ def _outcomes(
         )
     offering = [sheet for sheet in own if plain.offers_outcome(sheet, request)]
     if offering or not found:
-        found.append(plain.read_outcomes(offering or own, request))
+        found.append(plain.read_outcomes(offering or own, request, own))
     return found
 
 
-def _check_pair(known: list[Sheet], request: plain.Request) -> None:
+def _check_pair(known: list[Sheet], request: Request) -> None:
     """Refuse to pair a named column with one that may belong to another endpoint."""
     if request.time and request.event:
         return

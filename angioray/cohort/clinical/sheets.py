@@ -11,6 +11,8 @@ from angioray.errors import InputError, UsageError
 from angioray.sources import storage, tables, tcga
 
 T = TypeVar("T")
+Among = frozenset[str] | None
+"""The patients who enter the analysis, or None for all. A conflict in any other is no error."""
 
 # In order of trust: Xena has a `patient_id` too, and GDC a `case_id`, and neither is the barcode.
 _PATIENT_COLUMNS = (
@@ -48,6 +50,7 @@ class Sheet:
     table: tables.Table
     patient_column: str
     rows: list[tuple[str, tables.Row]] = field(repr=False)
+    among: Among = field(default=None, repr=False)
 
     @property
     def name(self) -> str:
@@ -135,19 +138,23 @@ def by_patient(pairs: Iterable[tuple[str, T]]) -> dict[str, list[T]]:
     return found
 
 
-def agreed(values: Mapping[str, list[T]], column: str, where: str) -> dict[str, T]:
-    """Return each patient's one value, or name the patients who have several."""
+def entering(patients: Iterable[str], among: Among) -> list[str]:
+    return [patient for patient in dict.fromkeys(patients) if among is None or patient in among]
+
+
+def agreed(values: Mapping[str, list[T]], column: str, where: str, among: Among) -> dict[str, T]:
+    """Return each patient's one value, or name the patients who enter and have several."""
     conflicts = [
         f"{patient} ({' and '.join(f'{v:g}' if isinstance(v, float) else str(v) for v in several)})"
-        for patient, several in values.items()
-        if len(several) > 1
+        for patient in entering(values, among)
+        if len(several := values[patient]) > 1
     ]
     if conflicts:
         raise UsageError(
             f"{where}: rows conflict on {column} for {counted(len(conflicts))}: "
             f"{listed(conflicts)}. Give each patient one value."
         )
-    return {patient: one[0] for patient, one in values.items()}
+    return {patient: one[0] for patient, one in values.items() if len(one) == 1}
 
 
 def counted(patients: int) -> str:

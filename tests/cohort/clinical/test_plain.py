@@ -33,6 +33,8 @@ def pairs(clinical):
         ("died", "TRUE", "FALSE"),
         ("status", "Dead", "Alive"),
         ("censored", "dead", "alive"),
+        ("OS status", "0:Event", "1:Censored"),
+        ("Death (1/0)", "1", "0"),
         ("OS status", "1:DECEASED", "0:LIVING"),
     ],
 )
@@ -50,6 +52,7 @@ def test_event_spellings_agree(read, column, yes, no):
         ("status", "1", "0"),
         ("alive", "no", "yes"),
         ("event", "DOD", "NED"),
+        ("event", "0:gone", "1:ok"),
     ],
 )
 def test_doubtful_coding_needs_the_event_value(read, column, yes, no):
@@ -124,6 +127,19 @@ def test_workbook_with_a_date_of_death(tmp_path):
         ("id,time,event\na,1,1", {"time": "t"}, "is called t"),
         ("id,os_days,os_months,event\na,30,1,1", {}, "os_days, os_months could be the time"),
         ("id,pfs_days,dead\na,30,1", {"time": "pfs_days"}, "which column goes with pfs_days"),
+        ("id,time,event,vital_status\na,1,1,Alive", {}, "event and vital_status disagree .* A "),
+        ("id,time,event,death\na,1,0,1", {}, "event and death disagree"),
+        ("id,time,event,vital_status\na,1,1,1\nb,1,0,1", {}, "event and vital_status disagree"),
+        ("id,time,event,Date of death\na,1,0,2019-01-20", {}, "and Date of death disagree"),
+        ("id,time,status\na,1,Relapse", {}, "status 'Relapse' is not a death"),
+        ("id,dss_days,dss_status\na,1,1:Recurred", {"endpoint": "DSS"}, "no DSS event"),
+        ("id,time,vital_status\na,1,1", {"event": "vital_status"}, "--event-value"),
+        ("id,time,status\na,1,Dead\nb,1,Died of MI", {"event_value": "Dead"}, "would censor"),
+        ("id,time,Date of death\na,1,unknown\nb,1,alive", {}, r"A \(unknown\), B \(alive\)"),
+        ("id,fu_days,dead,Date of death\na,1,1,2019-01-20", {}, "end before Date of death"),
+        ("id,fu_days,dead,days_to_death\na,1,0,5", {}, "A had no event, yet days_to_death"),
+        (DATED + "a,15-03-18,16-04-20,1", {}, "could be 2018-03-15 or 2015-03-18"),
+        (DATED + "a,15-Mar-18,16-Apr-20,1", {}, "is ambiguous"),
         ("name,time,event\na,1,1", {}, "--patient"),
         ("id,time,event\n", {}, "no row"),
     ],
@@ -134,7 +150,7 @@ def test_refusal_names_the_cause(read, text, options, message):
 
 
 def test_columns_can_be_named(read):
-    clinical = read("Nr,T,status\na,3,1\nb,4,0\n", patient="nr", time="t", event="Status")
+    clinical = read("Nr,T,flag\na,3,1\nb,4,0\n", patient="nr", time="t", event="Flag")
     assert pairs(clinical) == [[3, 1], [4, 0]]
 
 
@@ -155,3 +171,44 @@ def test_a_word_among_numbers_is_refused(read):
     rows = "".join(f"{i},1,1,{50 + i}\n" for i in range(9))
     with pytest.raises(AngiorayError, match="line 11: age '>89' is not a number"):
         read(f"id,time,event,age\n{rows}x,1,1,>89").column("age")
+
+
+@pytest.mark.parametrize(
+    "header", ["OS status (0=dead, 1=ok)", "Death (1=no, 0=yes)", "Event (0 yes)", "Death (no: 1)"]
+)
+def test_header_with_a_legend_needs_the_event_value(read, header):
+    text = f'id,time,"{header}"\na,5,0\nb,7,1\n'
+    with pytest.raises(UsageError, match="--event-value"):
+        read(text)
+    assert pairs(read(text, event_value="0")) == [[5, 1], [7, 0]]
+
+
+def test_event_value_covers_its_synonyms(read):
+    clinical = read("id,time,status\na,1,Dead\nb,2,Deceased\nc,3,NED", event_value="Dead")
+    assert pairs(clinical) == [[1, 1], [2, 1], [3, 0]]
+
+
+def test_vital_status_in_another_sheet_is_heard_unless_the_event_is_named(read):
+    texts = "id,time,event\na,1,1", "id,vital_status\na,Alive"
+    with pytest.raises(UsageError, match="event and vital_status disagree"):
+        read(*texts)
+    assert pairs(read(*texts, event="event")) == [[1, 1]]
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["id,status,days_to_death,follow_up_days\na,Dead,30,9\nb,Alive,,5"],
+        ["id,status,follow_up_days\na,Dead,9\nb,Alive,5", "id,days_to_death\na,30"],
+        ["id,fu_days,Date of diagnosis,Date of death\na,9,2019-01-01,2019-01-31\nb,5,2019-01-01,-"],
+        [DATED[:-1] + ",days_to_death\na,2019-01-01,2019-01-10,1,30\nb,2019-01-01,2019-01-06,0,"],
+    ],
+)
+def test_the_dead_take_the_time_of_death_and_not_of_follow_up(read, texts):
+    assert pairs(read(*texts)) == [[30, 1], [5, 0]]
+
+
+def test_own_stage_is_grouped(read):
+    clinical = read("id,time,event,Stage\na,1,1,IA\nb,1,1,Stage IIIA\nc,1,1,2b\nd,1,1,X")
+    assert clinical.column("stage").dropna().tolist() == ["I", "III", "II"]
+    assert clinical.column("raw_stage")["A"] == "IA"
