@@ -15,5 +15,5 @@ def test_the_built_in_model_is_small_and_says_what_it_knows():
 def test_it_finds_the_cells_of_patients_it_has_not_seen(reference):
     figures = angioray.evaluate("breast-cells", reference / "cells-breast")
     assert (figures["images"], figures["images_left_out"]) == (8, 82)
-    assert figures["f1"] > 0.82
-    assert figures["mean_class_f1"] > 0.65
+    assert figures["f1"] > 0.86
+    assert figures["mean_class_f1"] > 0.70
