@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from angioray.annotations.matching import Index
 from angioray.api.arguments import writing
-from angioray.engine.pipeline import Pool, on_gpu, size_pool
+from angioray.engine.pipeline import on_gpu
+from angioray.engine.pools import Pool, size_pool
 from angioray.engine.session import Cluster, connect
 from angioray.errors import InputError, UsageError
 from angioray.models.file import Model

@@ -9,7 +9,8 @@ import pandas as pd
 
 from angioray.api.arguments import Paths, as_list
 from angioray.api.runs import Request, Workers, find_outlines, run, warn_of_overruled_mpp
-from angioray.engine.pipeline import Outcome, explain, run_blocks
+from angioray.engine.ledger import explain
+from angioray.engine.pipeline import Outcome, run_blocks
 from angioray.errors import UsageError
 from angioray.histology.slide import (
     BlockSegmenter,

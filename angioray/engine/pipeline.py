@@ -7,6 +7,7 @@ import math
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import cv2
@@ -14,38 +15,9 @@ import pyarrow as pa
 import ray
 import ray.data
 
-from angioray.engine.session import Cluster
-from angioray.errors import AngiorayError, UsageError
-
-_ACTOR_GB = 1.5
-_MAX_THREADS = 8
-_ACTORS_PER_GPU = 4  # While one uses the GPU, the others decode.
-
-
-@dataclass(frozen=True)
-class Pool:
-    actors: int
-    threads: int
-    gpus_each: float
-
-
-def size_pool(cluster: Cluster, *, gpu: bool, units: int | None = None) -> Pool:
-    """Prefer one thread an actor, which keeps every core busy, as far as memory allows.
-
-    No more actors start than there are `units` of work, where that is known.
-    """
-    if gpu:
-        per_gpu = max(1, min(_ACTORS_PER_GPU, cluster.cpus // cluster.gpus))
-        return Pool(
-            min(units or cluster.cpus, cluster.cpus, cluster.gpus * per_gpu),
-            1,
-            math.floor(100 / per_gpu) / 100,
-        )
-    threads = math.ceil(cluster.cpus / max(1, cluster.memory_gb // _ACTOR_GB))
-    threads = max(
-        threads, min(_MAX_THREADS, cluster.cpus // (units or cluster.cpus), cluster.node_cpus)
-    )
-    return Pool(min(units or cluster.cpus, cluster.cpus // threads), threads, 0)
+from angioray.engine.ledger import Failure, Ledger, explain, open_ledger
+from angioray.engine.pools import Pool
+from angioray.errors import UsageError
 
 
 @dataclass
@@ -78,34 +50,45 @@ def run_blocks(
     """
     if not inputs:
         return
-    # The actors hold every CPU, so planning must ask for none.
-    planned = _dataset(inputs, -1).map_batches(
-        _Planner,
-        fn_constructor_args=(plan,),
-        batch_size=None,
-        batch_format="pyarrow",
-        num_cpus=0,
-        compute=ray.data.ActorPoolStrategy(size=min(len(inputs), math.ceil(pool.actors / 2))),
-    )
-    outcomes: dict[int, Outcome] = {}
-    for index, number, value in _work(planned, start_worker, pool):
-        outcome = outcomes.setdefault(index, Outcome(index))
-        failed = isinstance(value, _Failure)
-        if failed:
-            outcome.error = outcome.error or value.message
-        if number >= 0:
-            outcome.results[number] = value
-        else:
-            outcome.plan, outcome.expected = (None, 0) if failed else value
-        yield outcomes.pop(index) if outcome.complete else outcome
+    with open_ledger(pool.timeout_s) as ledger:
+        planners = min(len(inputs), math.ceil(pool.actors / 2))
+        # The actors hold every CPU, so planning must ask for none.
+        planned = _dataset(inputs, -1).map_batches(
+            _Planner,
+            fn_constructor_args=(plan, ledger, 4 * pool.actors + 8),
+            batch_size=None,
+            batch_format="pyarrow",
+            num_cpus=0,
+            compute=ray.data.ActorPoolStrategy(size=planners, max_tasks_in_flight_per_actor=2),
+        )
+        outcomes: dict[int, Outcome] = {}
+        for index, number, value in _work(planned, start_worker, pool, ledger):
+            outcome = outcomes.setdefault(index, Outcome(index))
+            failed = isinstance(value, Failure)
+            if failed:
+                outcome.error = outcome.error or value.message
+            if number >= 0:
+                outcome.results[number] = value
+            else:
+                outcome.plan, outcome.expected = (None, 0) if failed else value
+            yield outcome
+            if outcome.complete:
+                del outcomes[index]
+                ledger.note_finished()
+        if outcomes:
+            raise UsageError("Ray lost some blocks. Run the command again, to do what is missing.")
 
 
 def run_whole(
     inputs: Sequence[Any], start_worker: Callable[[], Callable[[Any], Any]], pool: Pool
 ) -> Iterator[tuple[int, Any, str | None]]:
     """Give each input to one actor, and yield its index with its result or its error."""
-    for index, _, value in _work(_dataset([(each,) for each in inputs], 0), start_worker, pool):
-        yield (index, None, value.message) if isinstance(value, _Failure) else (index, value, None)
+    with open_ledger(pool.timeout_s) as ledger:
+        units = _dataset([(each,) for each in inputs], 0)
+        for index, _, value in _work(units, start_worker, pool, ledger):
+            yield (
+                (index, None, value.message) if isinstance(value, Failure) else (index, value, None)
+            )
 
 
 def _dataset(values: Sequence[Any], number: int) -> ray.data.Dataset:
@@ -117,16 +100,21 @@ def _dataset(values: Sequence[Any], number: int) -> ray.data.Dataset:
 
 
 def _work(
-    dataset: ray.data.Dataset, start_worker: Callable[[], Any], pool: Pool
+    dataset: ray.data.Dataset, start_worker: Callable[[], Any], pool: Pool, ledger: Ledger
 ) -> Iterator[tuple[int, int, Any]]:
     done = dataset.map_batches(
         _Worker,
-        fn_constructor_args=(start_worker, pool.threads),
+        fn_constructor_args=(start_worker, pool.threads, ledger),
         batch_size=None,
         batch_format="pyarrow",
         num_cpus=pool.threads,
         num_gpus=pool.gpus_each,
-        compute=ray.data.ActorPoolStrategy(size=pool.actors, max_tasks_in_flight_per_actor=2),
+        compute=ray.data.ActorPoolStrategy(
+            min_size=1 if pool.most_actors > pool.actors else pool.actors,
+            initial_size=pool.actors,
+            max_size=pool.most_actors,
+            max_tasks_in_flight_per_actor=2,
+        ),
     )
     for batch in done.iter_batches(batch_size=None, prefetch_batches=0, batch_format="pyarrow"):
         for index, number, value in _unpack(batch):
@@ -138,18 +126,6 @@ def _work(
 def on_gpu(function: Callable[[], Any]) -> Any:
     """Return what `function` gives in a worker that has a GPU."""
     return ray.get(ray.remote(num_gpus=1)(lambda: function()).remote())
-
-
-def explain(error: Exception) -> str:
-    """Return the message for an input's failed row."""
-    if isinstance(error, AngiorayError):
-        return str(error)
-    return f"Unexpected {type(error).__name__}: {error}. If the file opens elsewhere, report this."
-
-
-@dataclass(frozen=True)
-class _Failure:
-    message: str
 
 
 def _row(index: int, number: int, value: Any) -> dict[str, Any]:
@@ -167,25 +143,29 @@ def _unpack(batch: pa.Table) -> Iterator[tuple[int, int, Any]]:
 
 
 class _Planner:
-    def __init__(self, plan: Callable[[Any], tuple[Any, Sequence[Any]]]) -> None:
+    def __init__(
+        self, plan: Callable[[Any], tuple[Any, Sequence[Any]]], ledger: Ledger, ahead: int
+    ) -> None:
         cv2.setNumThreads(1)
-        self._plan = plan
+        self._plan, self._ledger, self._ahead = plan, ledger, ahead
 
     def __call__(self, batch: pa.Table) -> Iterator[pa.Table]:
         for index, _, source in _unpack(batch):
-            try:
-                planned, blocks = self._plan(source)
-            except Exception as error:  # One bad file must not stop a cohort.
-                yield _batch(index, -1, _Failure(explain(error)))
+            self._ledger.wait_for(index - self._ahead)  # Waiting plans would fill the object store.
+            found = self._ledger.attempt(index, -1, partial(self._plan, source))
+            if isinstance(found, Failure):
+                yield _batch(index, -1, found)
                 continue
+            planned, blocks = found
             yield _batch(index, -1, (planned, len(blocks)))
             for number, block in enumerate(blocks):
                 yield _batch(index, number, (source, block))
 
 
 class _Worker:
-    def __init__(self, start_worker: Callable[[], Any], threads: int) -> None:
+    def __init__(self, start_worker: Callable[[], Any], threads: int, ledger: Ledger) -> None:
         cv2.setNumThreads(threads)
+        self._ledger = ledger
         self._work: Any
         try:
             self._work = start_worker()
@@ -197,8 +177,5 @@ class _Worker:
             if isinstance(self._work, UsageError):
                 value = self._work
             elif number >= 0:
-                try:
-                    value = self._work(*value)
-                except Exception as error:
-                    value = _Failure(explain(error))
+                value = self._ledger.attempt(index, number, partial(self._work, *value))
             yield _batch(index, number, value)

@@ -27,6 +27,8 @@ class Cluster:
     """Of the largest node."""
     gpus: int
     memory_gb: float
+    may_grow: bool
+    """Whether nodes that join later are to be used."""
     scratch: str | None
     """A private temporary folder that every worker sees. Only embedded Ray has one."""
 
@@ -58,6 +60,7 @@ def connect(address: str | None = None, *, cpus: int | None = None) -> Iterator[
             int(max(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"])),
             int(resources.get("GPU", 0)),
             resources.get("memory", 0) / 1e9,
+            _scratch is None and cpus is None,
             _scratch,
         )
 
