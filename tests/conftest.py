@@ -57,3 +57,14 @@ def vessel_tiles(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tiles")
     write_training_set(folder, seed=1, count=16)
     return folder
+
+
+@pytest.fixture(scope="session")
+def s3():
+    """A real S3 server, with `url`, `env` and `restart()`. Ask for it before Ray starts."""
+    from jobs.benchmarks import s3_server
+
+    if not s3_server.WEED:
+        pytest.skip(s3_server.MISSING)
+    with s3_server.S3Server() as server:
+        yield server

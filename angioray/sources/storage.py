@@ -3,6 +3,8 @@
 import os
 import posixpath
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from fsspec import AbstractFileSystem
 from fsspec.core import split_protocol, url_to_fs
@@ -45,6 +47,16 @@ def exists(url: str) -> bool:
     return bool(filesystem.exists(path))
 
 
+def size(url: str) -> int | None:
+    """Return the bytes in a file, or None if there is no such file."""
+    filesystem, path = locate(url)
+    try:
+        found: int | None = filesystem.size(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return found
+
+
 def read_bytes(url: str) -> bytes:
     filesystem, path = locate(url)
     return bytes(filesystem.cat_file(path))
@@ -60,6 +72,33 @@ def write_bytes(url: str, data: bytes, *, scratch: str | None = None) -> None:
     if not is_local(url):
         filesystem.pipe_file(path, data)
         return
+    with _partial(path, data, scratch) as partial:
+        os.replace(partial, path)
+
+
+def create_bytes(url: str, data: bytes) -> bool:
+    """Write a file whole, unless it exists. Of several writers at once, one is told True."""
+    filesystem, path = locate(url)
+    try:
+        if not is_local(url):
+            filesystem.pipe_file(path, data, mode="create")
+            return True
+        with _partial(path, data, None) as partial:
+            try:
+                os.link(partial, path)
+            except FileExistsError:
+                raise
+            except OSError:  # Without hard links, the file is empty for a moment.
+                open(path, "xb").close()
+                os.replace(partial, path)
+    except FileExistsError:
+        return False
+    return True
+
+
+@contextmanager
+def _partial(path: str, data: bytes, scratch: str | None) -> Iterator[str]:
+    """Yield a hidden file that holds `data`, from which to make `path`."""
     folder = os.path.dirname(path)
     os.makedirs(folder, exist_ok=True)
     partial = os.path.join(scratch or folder, f".{uuid.uuid4().hex}.partial")
@@ -68,7 +107,7 @@ def write_bytes(url: str, data: bytes, *, scratch: str | None = None) -> None:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        os.replace(partial, path)
+        yield partial
     finally:
         remove(partial)
 
