@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+import random
 import re
+import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +19,9 @@ from angioray.results.schemas import FORMAT_VERSION, PARTS, TABLES
 from angioray.sources import storage
 from angioray.version import __version__
 
-_RECORD = "angioray.json"
+_MARK = "angioray.json"
+_SETTINGS = "angioray-settings.json"
+_COMMIT_TRIES = 8
 _PICTURES = {"slides": ("overlays", "maps"), "flatmounts": ("overlays",)}
 
 
@@ -31,26 +36,16 @@ class ResultsFolder:
 
     def settings(self) -> dict[str, Any] | None:
         """Return what the folder was made with, or None if it has no results yet."""
-        url = storage.join(self.url, _RECORD)
-        if not storage.exists(url):
-            for table in (
-                self.inputs_table,
-                *PARTS[self.inputs_table],
-                *_PICTURES[self.inputs_table],
-            ):
-                if storage.exists(storage.join(self.url, table)):
-                    raise UsageError(
-                        f"{self.url} has a `{table}` folder that angioray did not make. "
-                        "Choose another --out."
-                    )
-            return None
-        try:
-            record = json.loads(storage.read_bytes(url))
-            if record["format_version"] > FORMAT_VERSION:
-                raise UsageError(f"{self.url} was made by a newer angioray. Upgrade to use it.")
-            return record["settings"] and dict(record["settings"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise UsageError(f"{url} is damaged. Restore it, or choose another --out.") from error
+        folders = (self.inputs_table, *PARTS[self.inputs_table], *_PICTURES[self.inputs_table])
+        taken = next((name for name in folders if storage.exists(self._url(name))), None)
+        if taken and not storage.exists(self._url(_MARK)):
+            raise UsageError(
+                f"{self.url} has a `{taken}` folder that angioray did not make. "
+                "Choose another --out."
+            )
+        if self._read_json(_MARK, "format_version", 0) > FORMAT_VERSION:
+            raise UsageError(f"{self.url} was made by a newer angioray. Upgrade to use it.")
+        return self._read_json(_SETTINGS, "settings", {}) or None
 
     def check(self, settings: Mapping[str, Any]) -> None:
         """Refuse settings that would mix two kinds of measurement in one table."""
@@ -69,9 +64,8 @@ class ResultsFolder:
     def begin(self, settings: Mapping[str, Any], about: Mapping[str, Any]) -> None:
         """Check the settings of a folder that has results. A new one's first result fixes them."""
         self.check(settings)
-        if self.settings() is None:
-            self._write_record({"settings": None})
-            self._record = {"settings": settings, **about}
+        storage.create_bytes(self._url(_MARK), _json({"format_version": FORMAT_VERSION}))
+        self._record = {"angioray_version": __version__, "settings": settings, **about}
 
     def rows(self, ids: Sequence[str]) -> list[dict[str, Any] | None]:
         """Return each input's failure in this run, else its committed row, else None."""
@@ -100,28 +94,33 @@ class ResultsFolder:
         `tables` holds columns and `pictures` JPEGs, by the name of their folder.
         """
         if self._record and row.get("status") == "ok":
-            self._write_record(self._record)
+            # Of two runs that began on a new folder, only one can create this.
+            if not storage.create_bytes(self._url(_SETTINGS), _json(self._record)):
+                self.check(self._record["settings"])
             self._record = {}
-        storage.remove(storage.join(self.url, _file(self.inputs_table, input_id)))
-        for name in PARTS[self.inputs_table]:
-            schema, columns = TABLES[name], dict((tables or {}).get(name) or {})
-            if columns:
-                count = len(next(iter(columns.values())))
-                columns[schema.names[0]] = pa.repeat(input_id, count)
-                columns = {n: columns.get(n, pa.nulls(count)) for n in schema.names}
-            self._write_table(
-                name, input_id, pa.table(columns, schema) if columns else schema.empty_table()
-            )
+        files: dict[str, bytes | None] = {
+            _file(name, input_id): _part(name, input_id, (tables or {}).get(name))
+            for name in PARTS[self.inputs_table]
+        }
         for name in _PICTURES[self.inputs_table]:
-            if picture := (pictures or {}).get(name):
-                self._write(_file(name, input_id, ".jpg"), picture)
-            else:
-                storage.remove(storage.join(self.url, _file(name, input_id, ".jpg")))
-        self._write_row(input_id, row)
+            files[_file(name, input_id, ".jpg")] = (pictures or {}).get(name)
+        sizes = [data and len(data) for data in files.values()]
+        with ThreadPoolExecutor(len(files)) as pool:
+            for _ in range(_COMMIT_TRIES):
+                self._write(_file(self.inputs_table, input_id), None)
+                list(pool.map(self._write, files, files.values()))
+                self._write_row(input_id, row)
+                # Another run may have written this input meanwhile. Whichever wrote its row last
+                # sees here whether the files are its own.
+                if list(pool.map(storage.size, map(self._url, files))) == sizes:
+                    return
+                time.sleep(random.random() / 2)
+        self._write(_file(self.inputs_table, input_id), None)
+        raise UsageError(f"Another run keeps changing {input_id} in {self.url}. Stop one of them.")
 
     def _write_row(self, input_id: str, row: Mapping[str, Any]) -> None:
         table = pa.Table.from_pylist([dict(row)], TABLES[self.inputs_table])
-        self._write_table(self.inputs_table, input_id, table)
+        self._write(_file(self.inputs_table, input_id), _parquet(table))
 
     def set_column(self, column: str, values: Mapping[str, Any]) -> None:
         """Correct a column of the committed rows of some inputs."""
@@ -129,27 +128,54 @@ class ResultsFolder:
             if row and row[column] != value and input_id not in self._failures:
                 self._write_row(input_id, {**row, column: value})
 
-    def _write_record(self, record: Mapping[str, Any]) -> None:
-        versions = {"format_version": FORMAT_VERSION, "angioray_version": __version__}
-        self._write(_RECORD, json.dumps({**versions, **record}, indent=2).encode())
+    def _read_json(self, name: str, key: str, absent: Any) -> Any:
+        try:
+            return type(absent)(json.loads(storage.read_bytes(self._url(name)))[key])
+        except FileNotFoundError:
+            return absent
+        except (ValueError, KeyError, TypeError) as error:
+            raise UsageError(
+                f"{self._url(name)} is damaged. Restore it, or choose another --out."
+            ) from error
 
     def _row(self, input_id: str) -> dict[str, Any] | None:
         if input_id in self._failures:
             return self._failures[input_id]
         try:
-            data = storage.read_bytes(storage.join(self.url, _file(self.inputs_table, input_id)))
+            data = storage.read_bytes(self._url(_file(self.inputs_table, input_id)))
             return dict(pq.ParquetFile(pa.BufferReader(data)).read().to_pylist()[0])
         except (FileNotFoundError, pa.ArrowInvalid):
             return None
 
-    def _write_table(self, name: str, input_id: str, table: pa.Table) -> None:
-        sink = pa.BufferOutputStream()
-        pq.write_table(table, sink, compression="zstd")
-        self._write(_file(name, input_id), sink.getvalue().to_pybytes())
+    def _write(self, name: str, data: bytes | None) -> None:
+        """Write a file, or with no data remove it."""
+        if data is None:
+            with suppress(FileNotFoundError):
+                storage.remove(self._url(name))
+        else:  # A half-written file stays out of the tables, where other programs would read it.
+            storage.write_bytes(self._url(name), data, scratch=self.url)
 
-    def _write(self, name: str, data: bytes) -> None:
-        # A half-written file stays out of the tables' folders, where other programs would read it.
-        storage.write_bytes(storage.join(self.url, name), data, scratch=self.url)
+    def _url(self, name: str) -> str:
+        return storage.join(self.url, name)
+
+
+def _part(name: str, input_id: str, columns: Mapping[str, Any] | None) -> bytes:
+    schema = TABLES[name]
+    if not columns:
+        return _parquet(schema.empty_table())
+    count = len(next(iter(columns.values())))
+    columns = {**columns, schema.names[0]: pa.repeat(input_id, count)}
+    return _parquet(pa.table({n: columns.get(n, pa.nulls(count)) for n in schema.names}, schema))
+
+
+def _parquet(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd")
+    return bytes(sink.getvalue())
+
+
+def _json(record: Mapping[str, Any]) -> bytes:
+    return json.dumps(record, indent=2).encode()
 
 
 def _file(folder: str, input_id: str, extension: str = ".parquet") -> str:

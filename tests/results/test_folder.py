@@ -1,4 +1,6 @@
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
@@ -67,3 +69,29 @@ def test_a_slide_that_is_measured_again_keeps_the_patient_from_its_manifest(fold
     folder.fail("a", {"slide_id": "a", "patient_id": "P1"}, "Missing.")
     [again] = pending(folder, [Input("/nowhere/a.svs", "a", "a")])
     assert again.patient_id == "P1"
+
+
+def test_of_two_runs_with_other_settings_only_the_first_result_gets_in(folder, tmp_path):
+    rival = ResultsFolder(str(tmp_path), "slides")
+    rival.begin({"model_id": "b"}, {})
+    folder.commit("x", {"slide_id": "x", "status": "ok"})
+    with pytest.raises(UsageError, match="model_id a, not b"):
+        rival.commit("y", {"slide_id": "y", "status": "ok"})
+    assert list(pd.read_parquet(tmp_path / "slides")["slide_id"]) == ["x"]
+
+
+def test_a_row_and_its_vessels_come_from_one_run_however_two_interleave(folder, tmp_path):
+    def run(count):
+        own = ResultsFolder(str(tmp_path), "slides")
+        for name in map(str, range(15)):
+            together.wait()
+            row = {"slide_id": name, "status": "ok", "vessel_count": count}
+            own.commit(name, row, {"vessels": {"vessel_id": list(range(count))}})
+
+    together = threading.Barrier(2, timeout=30)
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(run, (3, 500)))
+    rows = pd.read_parquet(tmp_path / "slides").set_index("slide_id")["vessel_count"]
+    assert (
+        rows.to_dict() == pd.read_parquet(tmp_path / "vessels")["slide_id"].value_counts().to_dict()
+    )
