@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from angioray.errors import InputError, UsageError
+from angioray.images.formats import can_hold_scenes
 from angioray.images.reader import describe
 from angioray.sources.inputs import Input
 
@@ -16,6 +17,7 @@ def split_scenes(inputs: Sequence[Input]) -> list[Input]:
     """Return an input per scene, series, position or well, with ids such as `plate-r03c03`.
 
     An input stays as it is if it has one scene, names its scene, or cannot be read.
+    Only formats that can hold several scenes are opened.
     """
     with ThreadPoolExecutor(_HEADERS_AT_ONCE) as pool:
         parts = [part for split in pool.map(_split, inputs) for part in split]
@@ -42,8 +44,8 @@ def split_scenes(inputs: Sequence[Input]) -> list[Input]:
 
 def _split(item: Input) -> list[Input]:
     try:
-        scenes = describe(item.path) if item.scene is None else []
-    except InputError:
+        scenes = describe(item.path) if item.scene is None and can_hold_scenes(item.path) else []
+    except (InputError, OSError):
         return [item]
     if len(scenes) < 2:
         return [item]

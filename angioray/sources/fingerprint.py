@@ -28,7 +28,10 @@ def fingerprint(path: storage.PathLike) -> Fingerprint:
             url = folders.harmony_index(url) or url
         if names.is_harmony_index(url):
             content.update(repr(_field_sizes(url)).encode())
-        files = ([] if folders.is_folder(url) else [url]) + folders.companions(url)
+        is_store = names.has_suffix(url, ".zarr")
+        files = ([] if is_store or folders.is_folder(url) else [url]) + folders.companions(url)
+        if is_store and not files:
+            raise FileNotFoundError(url)
         if not files:
             raise InputError(f"{url} is a folder with no DICOM slide in it. Name an image file.")
         for file in files:

@@ -11,13 +11,20 @@ from collections.abc import Container, Iterable, Iterator
 from angioray.sources import names, storage
 
 RESULTS_MARKER = "angioray.json"
+_ZARR_METADATA = ("zarr.json", ".zgroup", ".zattrs", "0/zarr.json", "0/.zarray", "0/.zattrs")
 
 # Series Instance UID. Another element of its group follows it, unlike a series that is only cited.
 _DICOM_SERIES = re.compile(rb"\x20\x00\x0e\x00....([0-9.]+)[\x00 ]?\x20\x00", re.DOTALL)
 
 
+def is_web(url: str) -> bool:
+    return url.lower().startswith(("http://", "https://"))
+
+
 def is_folder(url: str) -> bool:
     """Tell whether `url` is a folder to look into. A Zarr store is an image."""
+    if is_web(url):  # fsspec would fetch the file to look for links in it.
+        return False
     if names.has_suffix(url, ".zarr") or (names.is_image(url) and not storage.is_local(url)):
         return False
     filesystem, path = storage.locate(url)
@@ -97,7 +104,13 @@ def harmony_index(folder: str) -> str | None:
 
 
 def companions(slide: str) -> list[str]:
-    """Return the files that hold the pixels of a DICOM folder, an MRXS or a VMS slide."""
+    """Return the files that hold the pixels of a DICOM folder, an MRXS or a VMS slide.
+
+    Of a Zarr store, which can have millions, return the metadata and a sample of the chunks.
+    """
+    if names.has_suffix(slide, ".zarr"):
+        metadata = list(filter(storage.exists, (storage.join(slide, n) for n in _ZARR_METADATA)))
+        return metadata + (_sample(slide) if metadata and not is_web(slide) else [])
     if is_folder(slide):
         return [file for file in entries(slide)[0] if names.has_suffix(file, ".dcm")]
     if names.has_suffix(slide, ".mrxs") and is_folder(folder := slide[: -len(".mrxs")]):
@@ -138,6 +151,12 @@ def slides_among(files: Iterable[str], named: Container[str]) -> list[str]:
         elif uid:
             slide_of |= dict.fromkeys(members, max(sorted(members), key=_size))
     return list(dict.fromkeys(slide_of.get(file, file) for file in files if file not in parts))
+
+
+def _sample(folder: str, depth: int = 8) -> list[str]:
+    """Return the first and the middle file, and likewise in the first and the middle subfolder."""
+    files, subfolders = (found[:: len(found) // 2 or 1][:2] for found in entries(folder))
+    return files + [file for each in subfolders if depth for file in _sample(each, depth - 1)]
 
 
 def _spelled_like(pattern: str, match: str) -> str:

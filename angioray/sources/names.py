@@ -9,10 +9,10 @@ from angioray.sources import storage
 IMAGE_SUFFIXES = (
     *(".svs", ".ndpi", ".vms", ".vmu", ".scn", ".mrxs", ".svslide", ".bif", ".avs", ".dcm"),
     *(".tif", ".tiff", ".btf", ".tf2", ".tf8", ".qptiff", ".png", ".jpg", ".jpeg"),
-    *(".czi", ".nd2", ".lif", ".lsm"),
+    *(".czi", ".nd2", ".lif", ".lsm", ".zarr"),
     # Listed whether or not they can be read, so that none is passed over in silence.
     *(".vsi", ".isyntax", ".i2syntax", ".kfb", ".sdpc", ".zvi"),
-    *(".oib", ".oif", ".oir", ".ims", ".jp2", ".bmp", ".webp", ".zarr"),
+    *(".oib", ".oif", ".oir", ".ims", ".jp2", ".bmp", ".webp"),
 )
 
 HARMONY_INDEXES = ("Index.idx.xml", "Index.xml", "Index.ref.xml")
