@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 
 from angioray.api.arguments import Paths, as_list
-from angioray.api.runs import Request, Workers, find_outlines, run, warn_of_overruled_mpp
+from angioray.api.dry_run import preview
+from angioray.api.runs import Measure, Request, Workers, find_outlines, run, warn_of_overruled_mpp
 from angioray.engine.ledger import explain
 from angioray.engine.pipeline import Outcome, run_blocks
 from angioray.errors import UsageError
@@ -32,6 +33,7 @@ from angioray.reports.overlay import draw_overlay
 from angioray.results.folder import ResultsFolder
 from angioray.sources import storage
 from angioray.sources.inputs import Input, list_inputs
+from angioray.sources.presence import look_up
 
 _log = logging.getLogger(__name__)
 _BLOCK_SIZES = range(32, 8193)
@@ -44,6 +46,8 @@ def vessels(
     out: storage.PathLike,
     mpp: float | None = None,
     precision: str | None = None,
+    gdc_root: storage.PathLike | None = None,
+    dry_run: bool = False,
     regions: storage.PathLike | None = None,
     region_class: str | None = None,
     tumor_model: storage.PathLike | None = None,
@@ -66,6 +70,7 @@ def vessels(
 
     Return the `slides` rows of all the slides asked for, in their order. A slide that fails has
     the status `failed`; `UsageError` is raised only if the run as a whole cannot go on.
+    With `dry_run`, nothing is measured or written, and the rows say what a run would do.
     """
     settings = SlideSettings(
         VesselSizes(min_area_um2, max_diameter_um, max_lumen_um),
@@ -75,7 +80,7 @@ def vessels(
     finder = TumorFinder(None, region_class and region_class.casefold(), tumor_gap_um)
     if block_size is not None and block_size not in _BLOCK_SIZES:
         raise UsageError(f"--block-size can be {_BLOCK_SIZES[0]} to {_BLOCK_SIZES[-1]} pixels.")
-    inputs = split_scenes(list_inputs(as_list(slides), mpp=mpp))
+    inputs = split_scenes(list_inputs(as_list(slides), mpp=mpp, gdc_root=gdc_root))
     if regions:
         unnamed = [each for each in inputs if not each.regions]
         files = find_outlines(regions, unnamed, "--regions") if unnamed else {}
@@ -125,7 +130,23 @@ def vessels(
     request = Request(
         inputs, folder, models, recorded, sample_fields, True, precision, cpus, address
     )
-    return run(request, measure, progress)
+    if dry_run:
+        reason = f"{regions} has no outlines for it." if regions and not tumor_model else None
+        return preview(request, lambda slide: None if slide.regions else reason)
+    return run(request, partial(_measure_downloaded, folder, measure), progress)
+
+
+def _measure_downloaded(
+    folder: ResultsFolder, measure: Measure, todo: dict[Input, dict[str, Any]], workers: Workers
+) -> None:
+    """Fail the slides that are not as their GDC manifest says, and measure the rest."""
+    listed, rest = [slide for slide in todo if slide.size is not None], dict(todo)
+    for slide, found in zip(listed, look_up(listed), strict=True):
+        if found.reason:
+            row = {"slide_id": slide.id, "patient_id": slide.patient_id, **rest.pop(slide)}
+            folder.fail(slide.id, row, found.reason)
+    if rest:
+        measure(rest, workers)
 
 
 def _commit(

@@ -1,6 +1,6 @@
 """The command for whole slides."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -8,6 +8,9 @@ import angioray
 from angioray.cli import tables
 from angioray.cli.options import Address, Cpus, Images, Mpp, Out, Precision
 from angioray.cli.status import status
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _COLUMNS = {
     "slide": ("slide_id", ""),
@@ -36,6 +39,12 @@ def vessels(
     out: Out,
     mpp: Mpp = None,
     precision: Precision = None,
+    gdc_root: Annotated[
+        str | None, Option(help="The folder, bucket or base URL with a GDC manifest's files.")
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="List what would run, with a rough time. Write nothing.")
+    ] = False,
     regions: Annotated[str | None, _tumor("A folder of tumor outlines, a file per slide.")] = None,
     region_class: Annotated[str | None, _tumor("The class of the outlines to measure in.")] = None,
     tumor_model: Annotated[str | None, _tumor("Finds the tumor where no one drew it.")] = None,
@@ -73,4 +82,20 @@ def vessels(
     arguments = dict(locals())
     with status() as progress:
         rows = angioray.vessels(**arguments, progress=progress)
-    tables.finish_run(rows, _COLUMNS, out)
+    if dry_run:
+        _print_preview(rows)
+    else:
+        tables.finish_run(rows, _COLUMNS, out)
+
+
+def _print_preview(rows: "pd.DataFrame") -> None:
+    columns = {"slide": ("slide_id", ""), "status": ("status", ""), "MB": ("mb", ",.1f")}
+    if rows["reason"].notna().any():
+        columns["reason"] = ("reason", "")
+    tables.print_table(rows.assign(mb=rows["size_bytes"] / 1e6), columns)
+    counts = ", ".join(
+        f"{len(group)} {name} ({group['size_bytes'].sum() / 1e9:,.1f} GB)"
+        for name, group in rows.groupby("status")
+    )
+    tables.print_line(f"Slides: {counts}. Patients: {rows['patient_id'].nunique()}.")
+    tables.print_line(rows.attrs["estimate"])

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from angioray.errors import InputError, UsageError
-from angioray.sources import folders, names, storage, tables, tcga
+from angioray.sources import folders, gdc, names, storage, tables, tcga
 from angioray.sources.storage import PathLike
 
 
@@ -29,18 +29,25 @@ class Input:
     """One of several scenes in the file, counted from 0."""
     outlines: tuple[tuple[str, str], ...] = ()
     """Kinds of area, each with a file that outlines only that."""
+    size: int | None = None
+    """The bytes that a GDC manifest says the file has."""
 
 
-def list_inputs(specs: Sequence[PathLike], *, mpp: float | None = None) -> list[Input]:
+def list_inputs(
+    specs: Sequence[PathLike], *, mpp: float | None = None, gdc_root: PathLike | None = None
+) -> list[Input]:
     """Return the inputs in the order named; a folder or a glob gives them in order of name.
 
     A missing file is listed too, so that it fails alone. A manifest's pixel size wins over `mpp`.
+    The files of a GDC manifest are under `gdc_root`, by default the manifest's folder.
     """
     check_mpp(mpp, "--mpp")
     listed: dict[str, Input] = {}
     with _listing():
-        for item in _found(specs, mpp):
+        for item in _found(specs, mpp, storage.absolute(gdc_root) if gdc_root else None):
             _check_same(listed.setdefault(item.id, item), item)
+    if gdc_root and all(item.size is None for item in listed.values()):
+        raise UsageError("--gdc-root needs a GDC manifest among the inputs. Name one, or drop it.")
     return list(listed.values())
 
 
@@ -48,7 +55,7 @@ def list_images(specs: Sequence[PathLike]) -> list[str]:
     """Return the paths that `list_inputs` finds, each file once. Their ids may clash."""
     paths: dict[str, str] = {}
     with _listing():
-        for item in _found(specs, None):
+        for item in _found(specs, None, None):
             paths.setdefault(folders.identity(item.path), item.path)
     return list(paths.values())
 
@@ -72,20 +79,20 @@ def _listing() -> Iterator[None]:
         raise UsageError(f"The inputs cannot be listed: {error}. Check their paths.") from error
 
 
-def _found(specs: Sequence[PathLike], mpp: float | None) -> list[Input]:
-    if found := list(_expand([os.fspath(spec) for spec in specs], mpp)):
+def _found(specs: Sequence[PathLike], mpp: float | None, gdc_root: str | None) -> list[Input]:
+    if found := list(_expand([os.fspath(spec) for spec in specs], mpp, gdc_root)):
         return found
     raise UsageError("There are no inputs. Name files, folders, globs or a manifest with rows.")
 
 
-def _expand(specs: list[str], mpp: float | None) -> Iterator[Input]:
+def _expand(specs: list[str], mpp: float | None, gdc_root: str | None) -> Iterator[Input]:
     # Files are taken together, because a shell's glob names each part of a slide separately.
     for are_manifests, run in groupby(specs, lambda spec: names.has_suffix(spec, *tables.SUFFIXES)):
         named = list(run)
         files = [file for spec in named for file in _files(spec, are_manifests)]
         if are_manifests:
             for file in files:
-                yield from _read_manifest(file, mpp)
+                yield from _read_manifest(file, mpp, gdc_root)
         else:
             slides = folders.slides_among(files, named=set(map(storage.absolute, named)))
             yield from (_input(path, mpp) for path in slides)
@@ -115,10 +122,18 @@ def _files(spec: str, are_manifests: bool) -> list[str]:
     return found
 
 
-def _read_manifest(url: str, mpp: float | None) -> Iterator[Input]:
+def _read_manifest(url: str, mpp: float | None, gdc_root: str | None) -> Iterator[Input]:
     folder = posixpath.dirname(url)
     optional = ["slide_id", "image_id", "patient_id", "mpp", "regions", "scene"]
-    table = tables.read_table(url, "path", optional)
+    try:
+        table = tables.read_table(url, "path", optional)
+    except tables.NoSuchColumnError:
+        if (cart := gdc.read_manifest(url)) is None:
+            raise
+        for slide in gdc.slides(cart, gdc_root or folder):
+            id = names.stem(slide.filename)
+            yield Input(slide.path, id, tcga.patient(id) or id, mpp, size=slide.size)
+        return
     if not table:
         raise UsageError(f"{url} has no rows below its header. Add a row per image.")
     for row in table:
