@@ -48,6 +48,10 @@ def connect(address: str | None = None, *, cpus: int | None = None) -> Iterator[
     with ExitStack() as stack:
         stack.enter_context(_quiet())
         if not ray.is_initialized():
+            # Ray prints a line to stdout for each task that it runs again.
+            stack.enter_context(
+                mock.patch.object(ray._private.worker, "_worker_logs_enabled", False)
+            )
             stack.enter_context(
                 _embedded(cpus) if address in (None, "", "local") else _joined(address)
             )

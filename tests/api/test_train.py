@@ -1,5 +1,7 @@
 import json
+from itertools import pairwise
 
+import psutil
 import pytest
 
 import angioray
@@ -45,24 +47,30 @@ def test_model_measures_a_slide_in_int8(model, tmp_path):
     assert row["vessel_area_fraction"] == pytest.approx(truth, rel=0.3)
 
 
-def test_interrupted_training_goes_on_from_its_checkpoint(vessel_tiles, tmp_path):
-    steps = []
+def test_a_killed_worker_and_a_stopped_command_go_on_from_a_checkpoint(vessel_tiles, tmp_path):
+    steps, out = [], tmp_path / "model.safetensors"
 
-    def interrupt(progress):
+    def disturb(progress):
+        if progress.stage == "Training":
+            steps.append(progress.done)
+            if steps.count(25) == 1 and progress.done == 25:
+                children = psutil.Process().children(recursive=True)
+                [worker] = (p for p in children if p.name().startswith("ray::RayTrainW"))
+                worker.kill()
         if progress.stage.startswith("Checking"):
             raise KeyboardInterrupt
 
-    def train(progress):
-        out = tmp_path / "model.safetensors"
-        return angioray.train(
-            "vessels", vessel_tiles, out=out, steps=10, pretrained=False, progress=progress
-        )
-
+    options = {"out": out, "steps": 60, "crop_px": 96, "pretrained": False, "cpus": 1}
     with pytest.raises(KeyboardInterrupt):
-        train(interrupt)
-    trained = train(lambda progress: steps.append(progress.stage))
-    assert "Training" not in steps
-    assert trained.card.validation["step"] == 10
+        angioray.train("vessels", vessel_tiles, progress=disturb, **options)
+    assert all(step == before + 1 or step % 10 == 1 for before, step in pairwise(steps))
+    assert (steps.count(1), steps[-1]) == (1, 60)
+    assert len(steps) > 60
+
+    stages = []
+    angioray.train("vessels", vessel_tiles, progress=lambda p: stages.append(p.stage), **options)
+    assert "Training" not in stages
+    assert out.exists()
 
 
 def test_a_file_that_is_no_model_is_never_replaced(vessel_tiles, tmp_path):
