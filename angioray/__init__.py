@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from angioray.api.evaluate import evaluate
     from angioray.api.info import info
     from angioray.api.query import query
+    from angioray.api.submit import submit
     from angioray.api.survival import survival
     from angioray.api.table import table
     from angioray.api.tips import tips
@@ -29,6 +30,7 @@ __all__ = [
     "evaluate",
     "info",
     "query",
+    "submit",
     "survival",
     "table",
     "tips",

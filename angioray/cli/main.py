@@ -24,6 +24,7 @@ from angioray.cli.options import (
 )
 from angioray.cli.query import query
 from angioray.cli.status import status
+from angioray.cli.submit import submit
 from angioray.cli.survival import survival
 from angioray.cli.tips import tips
 from angioray.cli.vessels import vessels
@@ -175,3 +176,4 @@ app.command()(tips)
 app.command()(query)
 app.command()(survival)
 app.command()(compare)
+app.command()(submit)

@@ -1,0 +1,29 @@
+"""Train a model. Run again, it goes on from its last checkpoint."""
+
+import argparse
+import sys
+
+import angioray
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("task", help="vessels, tumor, cells, tips, avascular or tufts")
+    parser.add_argument("data", nargs="+", help="URLs of folders with images/ and labels/")
+    parser.add_argument("--out", required=True, help="URL of the model file")
+    parser.add_argument("--arch", default="fast")
+    parser.add_argument("--steps", type=int)
+    parser.add_argument("--workers", type=int)
+    parser.add_argument("--pretrained", action=argparse.BooleanOptionalAction, default=True)
+    arguments = vars(parser.parse_args())
+    try:
+        model = angioray.train(**arguments)
+    except angioray.AngiorayError as error:
+        print(error, file=sys.stderr)
+        return 2
+    print(model.path, model.model_id, model.card.validation)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
