@@ -7,7 +7,6 @@ import pandas as pd
 
 from angioray.api.arguments import writing
 from angioray.api.runs import Request
-from angioray.models.runtime import choose_precision
 from angioray.results.resume import pending
 from angioray.sources.inputs import Input
 from angioray.sources.presence import look_up
@@ -24,7 +23,7 @@ def preview(request: Request, skipped: Callable[[Input], str | None]) -> pd.Data
     `skipped` gives the reason why an input would be left out, if there is one.
     """
     with writing(request.folder.url):
-        request.folder.check(_settings(request))
+        request.folder.check(request.known_settings())
         todo = {each.id: each for each in pending(request.folder, request.inputs)}
     rows = []
     for each, found in zip(request.inputs, look_up(request.inputs), strict=True):
@@ -42,15 +41,6 @@ def preview(request: Request, skipped: Callable[[Input], str | None]) -> pd.Data
     table["core_seconds"] = seconds.where(table["status"] == "pending")
     table.attrs["estimate"] = _estimate(table, request.cpus or os.cpu_count() or 1)
     return table
-
-
-def _settings(request: Request) -> dict[str, object]:
-    settings = dict(request.settings)
-    for task, model in request.models.items():
-        settings[request.key(task, "model_id")] = model and model.id
-        if model and (asked := request.asked(task)):
-            settings[request.key(task, "precision")] = choose_precision(model, asked, gpu=True)
-    return settings
 
 
 def _estimate(table: pd.DataFrame, cores: int) -> str:

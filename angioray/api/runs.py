@@ -59,6 +59,15 @@ class Request:
     cpus: int | None
     address: str | None
 
+    def known_settings(self) -> dict[str, Any]:
+        """Return all that the folder must agree with, as far as it is known before Ray starts."""
+        settings = dict(self.settings)
+        for task, model in self.models.items():
+            settings[self.key(task, "model_id")] = model and model.id
+            if model and (asked := self.asked(task)):
+                settings[self.key(task, "precision")] = choose_precision(model, asked, gpu=True)
+        return settings
+
     def asked(self, task: str) -> str | None:
         return None if (task, self.precision) == (_PLANNING_TASK, "float16") else self.precision
 
@@ -74,11 +83,7 @@ def run(request: Request, measure: Measure, progress: OnProgress) -> pd.DataFram
     """Have the inputs measured that are not done, and return the rows of all, in their order."""
     folder, inputs, key = request.folder, request.inputs, request.key
     models = {task: model for task, model in request.models.items() if model}
-    ids = {key(task, "model_id"): model and model.id for task, model in request.models.items()}
-    settings = {**ids, **request.settings}
-    for task, model in models.items():
-        if asked := request.asked(task):
-            settings[key(task, "precision")] = choose_precision(model, asked, gpu=True)
+    settings = request.known_settings()
     with writing(folder.url):
         folder.check(settings)
         todo = pending(folder, inputs)
