@@ -48,7 +48,13 @@ def scenes(path: str, resources: ExitStack) -> list[backend.Scene]:
 
     def belongs(other: str) -> bool:
         file = posixpath.join(storage.locate(folder)[1], other)
-        return filesystem.isfile(file) and is_dicom(filesystem.cat_file(file, 0, SIGNATURE.stop))
+        try:  # `isfile` would take a failing store for a missing file.
+            info = filesystem.info(file)
+        except FileNotFoundError:
+            return False
+        if info["type"] != "file" or not info["size"]:
+            return False
+        return is_dicom(filesystem.cat_file(file, start=0, end=SIGNATURE.stop))
 
     series: dict[bytes, list[_Member]] = {}
     for file in sorted(vendors.local_folder(folder, belongs, resources).iterdir()):

@@ -16,6 +16,7 @@ from angioray.images.formats import find_scenes
 from angioray.images.info import ImageInfo, downsamples
 from angioray.images.mosaic import Mosaic
 from angioray.images.resampling import NEAR, resample
+from angioray.images.tiff_pixels import TiffTiles
 from angioray.sources import storage
 
 
@@ -64,9 +65,8 @@ class Image:
         if not (inside.width and inside.height):
             return Patch(pixels, [])
 
-        coarsest = mpp * NEAR / oversampling
-        fine_enough = (i for i, sides in enumerate(self._level_mpp) if max(sides) <= coarsest)
-        level = max(fine_enough, default=0)
+        self.prefetch(inside, mpp, oversampling=oversampling)
+        level = self._level(mpp, oversampling)
         mpp_x, mpp_y = self._level_mpp[level]
         ratio_x, ratio_y = _denoised(mpp / mpp_x), _denoised(mpp / mpp_y)
         shrink = math.gcd(_shrink(ratio_x), _shrink(ratio_y), *self._tiles.size(level))
@@ -80,6 +80,30 @@ class Image:
             for left, top, right, end in mosaic.unreadable
         ]
         return Patch(pixels, unreadable)
+
+    def prefetch(self, box: Box, mpp: float, *, oversampling: float = 1) -> None:
+        """Start to fetch what the same `read` will need from a remote TIFF, and return at once."""
+        inside = box.overlap(self.box(mpp))
+        if not (isinstance(self._tiles, TiffTiles) and inside.width and inside.height):
+            return
+        index = self._level(mpp, oversampling)
+        x, y = (_denoised(mpp / side) for side in self._level_mpp[index])
+        under = Box(
+            math.floor(inside.left * x),
+            math.floor(inside.top * y),
+            math.ceil(inside.right * x),
+            math.ceil(inside.bottom * y),
+        )
+        # Interpolation reaches a little past the box.
+        margin = 0 if x.is_integer() and y.is_integer() else 2 * math.ceil(max(x, y))
+        level = self.info.levels[index]
+        whole = Box(0, 0, level.width, level.height)
+        self._tiles.prefetch(index, under.grown(margin).overlap(whole))
+
+    def _level(self, mpp: float, oversampling: float) -> int:
+        coarsest = mpp * NEAR / oversampling
+        fine_enough = (i for i, sides in enumerate(self._level_mpp) if max(sides) <= coarsest)
+        return max(fine_enough, default=0)
 
     def close(self) -> None:
         self._resources.close()
@@ -153,12 +177,13 @@ def _denoised(value: float) -> float:
 @contextmanager
 def storage_errors(path: str) -> Iterator[None]:
     """Turn a failure to fetch `path` into an InputError."""
+    path = storage.redact(path)
     try:
         yield
     except FileNotFoundError as error:
         raise InputError(f"{path} does not exist. Check the path.") from error
     except OSError as error:
         raise InputError(
-            f"{path} could not be fetched from storage ({error}). "
+            f"{path} could not be fetched from storage ({storage.redact(str(error))}). "
             "Check the permissions and the connection, and run again."
         ) from error

@@ -14,6 +14,7 @@ from angioray.images.info import GRAY, RGB, ImageInfo, Size
 from angioray.images.resampling import binned
 from angioray.images.untiled import ArrayTiles, check_size
 from angioray.sources import storage
+from angioray.sources.ranges import Range, RangeReader
 
 MAX_TILE_PIXELS = 4096**2
 """An image with larger tiles is treated as one that is not tiled."""
@@ -73,25 +74,36 @@ class TiffTiles:
 
     def __init__(self, path: str, pages: Sequence[TiffPage], bits: int) -> None:
         self._path, self._pages, self._bits = path, pages, bits
+        self._remote = None if storage.is_local(path) else RangeReader(path)
 
     def size(self, level: int) -> Size:
         page = self._pages[level]
         return page.tilewidth or page.imagewidth, page.tilelength or page.rowsperstrip
 
-    def read(self, level: int, tiles: Sequence[Box], shrink: int) -> Iterator[np.ndarray | None]:
+    def prefetch(self, level: int, box: Box) -> None:
+        """Start to fetch the tiles under `box`, if the file is remote."""
+        if self._remote:
+            width, height = self.size(level)
+            indices = [
+                index
+                for top in range(box.top // height * height, box.bottom, height)
+                for left in range(box.left // width * width, box.right, width)
+                for index in self._segments(level, left, top)
+            ]
+            self._remote.prefetch(_ranges(self._pages[level], indices).values())
+
+    def _segments(self, level: int, left: int, top: int) -> list[int]:
+        """Return the segment of each plane of a tile."""
         page = self._pages[level]
         width, height = self.size(level)
         across, down = -(-page.imagewidth // width), -(-page.imagelength // height)
-        planes = range(page.shaped[0])
+        return [(p * down + top // height) * across + left // width for p in range(page.shaped[0])]
+
+    def read(self, level: int, tiles: Sequence[Box], shrink: int) -> Iterator[np.ndarray | None]:
+        page = self._pages[level]
         for start in range(0, len(tiles), _TILES_PER_FETCH):
             batch = tiles[start : start + _TILES_PER_FETCH]
-            indices = [
-                [
-                    (plane * down + tile.top // height) * across + tile.left // width
-                    for plane in planes
-                ]
-                for tile in batch
-            ]
+            indices = [self._segments(level, tile.left, tile.top) for tile in batch]
             data = self._fetch(page, [index for parts in indices for index in parts])
             for tile, parts in zip(batch, indices, strict=True):
                 try:
@@ -101,21 +113,17 @@ class TiffTiles:
 
     def _fetch(self, page: TiffPage, indices: list[int]) -> dict[int, bytes]:
         """Return the bytes of those segments that have any."""
-        indices = [i for i in indices if page.databytecounts[i] and page.dataoffsets[i]]
-        starts = [page.dataoffsets[i] for i in indices]
-        counts = [page.databytecounts[i] for i in indices]
-        if storage.is_local(self._path):
-            file, found = page.parent.filehandle, []
-            for start, count in zip(starts, counts, strict=True):
-                file.seek(start)
-                found.append(file.read(count))
+        ranges = _ranges(page, indices)
+        if self._remote:
+            found = self._remote.read(list(ranges.values()))
         else:
-            filesystem, inner = storage.locate(self._path)
-            ends = [start + count for start, count in zip(starts, counts, strict=True)]
-            found = filesystem.cat_ranges([inner] * len(starts), starts, ends, on_error="raise")
-        if [len(data) for data in found] != counts:
+            file, found = page.parent.filehandle, []
+            for start, end in ranges.values():
+                file.seek(start)
+                found.append(file.read(end - start))
+        if [len(data) for data in found] != [end - start for start, end in ranges.values()]:
             raise backend.truncated(self._path)
-        return dict(zip(indices, found, strict=True))
+        return dict(zip(ranges, found, strict=True))
 
     def _decode(
         self, page: TiffPage, tile: Box, parts: dict[int, bytes], shrink: int
@@ -142,6 +150,11 @@ class TiffTiles:
         if pixels.shape[0] < height or pixels.shape[1] < width:
             raise ValueError("the tile is smaller than the file declares")
         return binned(pixels[:height, :width], shrink // reduced)
+
+
+def _ranges(page: TiffPage, indices: list[int]) -> dict[int, Range]:
+    offsets, counts = page.dataoffsets, page.databytecounts
+    return {i: (offsets[i], offsets[i] + counts[i]) for i in indices if offsets[i] and counts[i]}
 
 
 def _is_plain_jpeg(page: TiffPage) -> bool:

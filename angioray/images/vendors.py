@@ -1,9 +1,7 @@
 """Scanner formats that OpenSlide reads: NDPI, MIRAX, Leica, Ventana, Philips and others."""
 
-import os
 import posixpath
 import re
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -16,7 +14,7 @@ from angioray.images import backend, pixel_size
 from angioray.images.colors import WHITE, ycbcr_to_rgb
 from angioray.images.info import RGB, ImageInfo, Size, pyramid
 from angioray.images.resampling import binned
-from angioray.sources import storage
+from angioray.sources import staging, storage
 
 _BAND_ROWS = 1024
 _STORAGE_FAILURE = re.compile("I/O error|Input/output|Permission denied|Stale file|No such file")
@@ -94,23 +92,35 @@ def scenes(path: str, resources: ExitStack) -> list[backend.Scene]:
             return other.startswith(stem)
         return other == name or (extension.lower() == ".mrxs" and other == stem)
 
-    local = local_folder(posixpath.dirname(storage.absolute(path)), belongs, resources) / name
+    if storage.is_local(path) or extension.lower() in (".vms", ".vmu", ".mrxs"):
+        local = local_folder(posixpath.dirname(storage.absolute(path)), belongs, resources) / name
+    else:
+        local = local_file(path, resources)
     return [scene(path, resources.enter_context(closing(OpenSlideTiles(path, str(local)))), 0)]
 
 
+def local_file(url: str, resources: ExitStack) -> Path:
+    """Return `url` if it is local, else a staged copy. No folder is listed."""
+    if storage.is_local(url):
+        return Path(storage.absolute(url))
+    name = storage.name(url)
+    return resources.enter_context(staging.staged({name: url})) / name
+
+
 def local_folder(folder: str, wanted: Callable[[str], bool], resources: ExitStack) -> Path:
-    """Return `folder` if it is local, else a temporary copy of the entries that are wanted."""
+    """Return `folder` if it is local, else a staged copy of the entries that are wanted."""
     filesystem, inner = storage.locate(folder)
     if storage.is_local(folder):
         return Path(inner)
-    copy = resources.enter_context(tempfile.TemporaryDirectory(prefix="angioray-"))
-    for entry in filesystem.ls(inner, detail=False):
-        if wanted(storage.name(entry)):
-            for file in filesystem.find(entry):
-                target = Path(copy, posixpath.relpath(file, inner))
-                target.parent.mkdir(parents=True, exist_ok=True)
-                filesystem.get_file(file, os.fspath(target))
-    return Path(copy)
+    names = []
+    for entry in filesystem.ls(inner, detail=True):
+        name = storage.name(entry["name"])
+        if entry["name"].strip("/") == inner.strip("/") or not wanted(name):
+            continue
+        inside = filesystem.find(entry["name"]) if entry["type"] == "directory" else [entry["name"]]
+        names += [posixpath.relpath(file, inner) for file in inside if not file.endswith("/")]
+    files = {name: storage.join(folder, name) for name in names}
+    return resources.enter_context(staging.staged(files))
 
 
 def scene(path: str, tiles: OpenSlideTiles, index: int) -> backend.Scene:

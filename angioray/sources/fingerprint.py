@@ -4,11 +4,10 @@ import hashlib
 import posixpath
 from dataclasses import dataclass
 
-from angioray.errors import InputError
+from angioray.errors import AngiorayError, InputError
 from angioray.sources import folders, names, storage
 
 SAMPLE_BYTES = 2**16
-_STAMPS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
 
 
 @dataclass(frozen=True)
@@ -22,6 +21,7 @@ class Fingerprint:
 def fingerprint(path: storage.PathLike) -> Fingerprint:
     """Hash the size, head, middle and tail of each file of a slide."""
     url = storage.absolute(path)
+    shown = storage.redact(url)
     content, stamps = hashlib.sha256(), []
     try:
         if folders.is_folder(url):
@@ -42,13 +42,14 @@ def fingerprint(path: storage.PathLike) -> Fingerprint:
             content.update(f"{size}:".encode())
             for start, end in _ranges(size) if info["type"] != "directory" else []:
                 content.update(filesystem.cat_file(inner, start=start, end=end))
-            stamps.append(next((str(info[key]) for key in _STAMPS if info.get(key)), ""))
+            stamps.append(storage.stamp(info))
     except FileNotFoundError as error:
-        raise InputError(f"{url} does not exist. Check the path.") from error
-    except InputError:
+        raise InputError(f"{shown} does not exist. Check the path.") from error
+    except AngiorayError:
         raise
     except Exception as error:  # Each kind of storage has errors of its own types.
-        raise InputError(f"{url} cannot be read ({error}). Check the path and access.") from error
+        cause = storage.redact(str(error))
+        raise InputError(f"{shown} cannot be read ({cause}). Check the path and access.") from error
     modified = stamps[0] if len(stamps) == 1 else hashlib.sha256(repr(stamps).encode()).hexdigest()
     return Fingerprint(content.hexdigest(), modified)
 

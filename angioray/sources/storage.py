@@ -1,16 +1,25 @@
 """Files by local path or fsspec URL."""
 
+import functools
+import importlib
 import os
 import posixpath
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from fsspec import AbstractFileSystem
 from fsspec.core import split_protocol, url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
+from angioray.errors import UsageError
+from angioray.sources.redaction import redact as redact
+
 PathLike = str | os.PathLike[str]
+
+_STORES = {"s3": "s3_store", "s3a": "s3_store", "http": "http_store", "https": "http_store"}
+_STAMPS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
 
 
 def absolute(path: PathLike) -> str:
@@ -30,8 +39,36 @@ def locate(url: str) -> tuple[AbstractFileSystem, str]:
     """Return the file system of `url` and the path within it."""
     if is_local(url):
         return LocalFileSystem(), absolute(url)
-    filesystem, path = url_to_fs(url)
+    if module := _STORES.get(split_protocol(url)[0]):
+        settings = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
+        try:
+            store = _connect(module, os.getpid(), settings)
+        except ImportError as error:
+            raise UsageError(
+                f"{redact(url)} needs the package {error.name}. Run: pip install 'angioray[s3]'"
+            ) from error
+        return store, store._strip_protocol(url)
+    try:
+        filesystem, path = url_to_fs(url)
+    except (ImportError, ValueError) as error:
+        raise UsageError(redact(f"{url} cannot be opened ({error}). Check the URL.")) from None
+    filesystem.invalidate_cache()  # Another process may have written since the last listing.
     return filesystem, path
+
+
+@functools.cache
+def _connect(module: str, *identity: object) -> AbstractFileSystem:
+    """Return one client for each process and set of credentials."""
+    return importlib.import_module(f"angioray.sources.{module}").connect()
+
+
+def is_http(url: str) -> bool:
+    return url.startswith(("http://", "https://"))
+
+
+def stamp(info: Mapping[str, Any]) -> str:
+    """Return the part of a file's fsspec `info` that changes with each write."""
+    return next((str(info[key]) for key in _STAMPS if info.get(key)), "")
 
 
 def join(url: str, *parts: str) -> str:
@@ -39,7 +76,7 @@ def join(url: str, *parts: str) -> str:
 
 
 def name(url: str) -> str:
-    return posixpath.basename(url.rstrip("/"))
+    return posixpath.basename((url.partition("?")[0] if is_http(url) else url).rstrip("/"))
 
 
 def exists(url: str) -> bool:
