@@ -3,8 +3,11 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -138,6 +141,25 @@ def test_survival_equals_that_of_an_embedded_run(submit, bucket, results, embedd
     forget_listings(bucket)
     for name in ("patients.csv", "cox.csv"):
         assert storage.read_bytes(f"{bucket}/cox/{name}") == (out / name).read_bytes()
+
+
+def test_ready_jobs_run_with_plain_ray_job_submit(nodes, bucket, model, results):
+    def run(*command):
+        ray = [Path(sys.executable).with_name("ray"), "job", "submit", "--address", nodes.address]
+        options = ["--working-dir", "jobs", "--runtime-env-json", '{"py_modules": ["angioray"]}']
+        done = subprocess.run(
+            [*ray, *options, "--", "python", *command],
+            cwd=Path(__file__).parents[2],
+            env={**os.environ, "RAY_AUTH_MODE": "token"},
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    assert "s15" in run("infer_cohort.py", f"{bucket}/slides", "--model", model, "--out", results)
+    files = ["--clinical", f"{bucket}/clinical.csv", "--out", f"{bucket}/ready"]
+    assert "hazard_ratio" in run("analyze_survival.py", results, *files)
 
 
 def test_workers_import_the_submitted_package(results, importers):
