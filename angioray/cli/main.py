@@ -46,7 +46,7 @@ def main() -> None:
         tables.print_error(str(error))
         sys.exit(2)
     except Exception:  # Python's own status of 1 would say that the other inputs are saved.
-        traceback.print_exc()
+        tables.print_error(traceback.format_exc())
         sys.exit(2)
 
 

@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from angioray.progress import OnProgress, Progress
+from angioray.sources.redaction import redact
 
 _LOG_INTERVAL_S = 15
 
@@ -40,7 +41,7 @@ class _Notes(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         style = "yellow" if record.levelno >= logging.WARNING else None
-        self._console.print(record.getMessage(), style=style, soft_wrap=True)
+        self._console.print(redact(record.getMessage()), style=style, soft_wrap=True)
 
 
 class _Display:

@@ -13,6 +13,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from angioray.sources.redaction import redact
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -159,8 +161,8 @@ def _cell(value: Any, style: str) -> str:
 
 
 def _plain(text: str) -> str:
-    """Keep control characters in a file's name from acting on the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", text)
+    """Keep control characters from acting on the terminal, and credentials out of logs."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", redact(text))
 
 
 def _console(stderr: bool = False) -> Console:

@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 from angioray.errors import UsageError
 from angioray.results.schemas import FORMAT_VERSION, PARTS, TABLES
 from angioray.sources import storage
+from angioray.sources.redaction import redact
 from angioray.version import __version__
 
 _MARK = "angioray.json"
@@ -76,6 +77,7 @@ class ResultsFolder:
         self, input_id: str, row: Mapping[str, Any], error: str, status: str = "failed"
     ) -> None:
         """Record a failure. It never takes the place of a result."""
+        error = redact(error)
         row = {**row, "status": status, "error": error}
         if (earlier := self._row(input_id)) and earlier["status"] == "ok":
             self._failures[input_id] = {**row, "error": f"{error} Its earlier results are kept."}

@@ -13,6 +13,7 @@ from angioray.results.folder import ResultsFolder
 from angioray.sources import storage
 from angioray.sources.fingerprint import fingerprint
 from angioray.sources.inputs import Input
+from angioray.sources.redaction import redact
 
 _REGIONS = "regions"
 
@@ -44,7 +45,7 @@ def _identify(source: Input, row: dict[str, Any] | None) -> tuple[Input, dict[st
             digest = None if kind in named else drawn[kind]["hash"]
         drawn[kind] = {"path": file, "hash": digest}
     columns: dict[str, Any] = {
-        "path": source.path,
+        "path": redact(source.path),
         "scene": source.scene,
         "file_hash": None,
         "file_modified": None,
@@ -56,7 +57,12 @@ def _identify(source: Input, row: dict[str, Any] | None) -> tuple[Input, dict[st
         source = replace(source, patient_id=row["patient_id"])
     files = {kind: each["path"] for kind, each in drawn.items()}
     source = replace(source, regions=files.pop(_REGIONS, None), outlines=tuple(files.items()))
-    return source, {**columns, "outlines": json.dumps(drawn) if drawn else None}
+    return source, {
+        **columns,
+        "outlines": json.dumps({k: {**v, "path": redact(v["path"])} for k, v in drawn.items()})
+        if drawn
+        else None,
+    }
 
 
 def _hashes(columns: dict[str, Any]) -> dict[str, str | None]:

@@ -95,3 +95,10 @@ def test_a_row_and_its_vessels_come_from_one_run_however_two_interleave(folder, 
     assert (
         rows.to_dict() == pd.read_parquet(tmp_path / "vessels")["slide_id"].value_counts().to_dict()
     )
+
+
+def test_credentials_in_a_url_do_not_reach_the_results(folder, tmp_path):
+    url = "memory://user:secret@host/a.svs"
+    [columns] = pending(folder, [Input(url, "a", "a", regions=url)]).values()
+    folder.fail("a", {"slide_id": "a", **columns}, "https://host/a.svs?Signature=secret is gone.")
+    assert "secret" not in str(pd.read_parquet(tmp_path / "slides").to_dict())
