@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import aiohttp
+import yarl
 from fsspec.implementations.http import HTTPFileSystem
 
 from angioray.sources.redaction import redact
@@ -13,6 +14,10 @@ from angioray.sources.retries import StorageError, retried
 
 
 class HttpStore(HTTPFileSystem):
+    def encode_url(self, url: str) -> yarl.URL:
+        """Leave a URL with a query as it is, since its signature covers the spelling."""
+        return yarl.URL(url, encoded="?" in url and url.isascii() and " " not in url)
+
     async def _info(self, url: str, **options: Any) -> dict[str, Any]:
         async def ask() -> dict[str, Any]:
             # A signed URL allows GET but not HEAD.
@@ -65,6 +70,9 @@ class HttpStore(HTTPFileSystem):
     async def _get_file(self, url: str, *args: Any, **options: Any) -> Any:
         return await retried(partial(super()._get_file, url, *args, **options), url)
 
+    async def _pipe_file(self, path: str, *args: Any, **options: Any) -> None:
+        raise _read_only(path)
+
     async def _ls_real(self, url: str, *args: Any, **options: Any) -> Any:
         return await retried(partial(super()._ls_real, url, *args, **options), url)
 
@@ -77,11 +85,15 @@ class HttpStore(HTTPFileSystem):
 
     def _open(self, path: str, mode: str = "rb", **options: Any) -> Any:
         if mode != "rb":
-            raise StorageError(errno.EROFS, f"{redact(path)} is read-only. Write to a bucket")
+            raise _read_only(path)
         if (size := self.size(path)) is None:
             raise _no_ranges(path)
         block, cache = options.get("block_size"), options.get("cache_type") or "readahead"
         return RemoteFile(self, path, block_size=block, cache_type=cache, size=size)
+
+
+def _read_only(url: str) -> StorageError:
+    return StorageError(errno.EROFS, f"{redact(url)} is read-only. Write to a folder or a bucket")
 
 
 def _no_ranges(url: str) -> StorageError:

@@ -35,11 +35,14 @@ class RangeReader:
         self._requests: deque[_Request] = deque()
         self._request_of: dict[Range, _Request] = {}
         self._held = 0
+        self._credit = 0
+        """The bytes that may yet be requested ahead of the reads."""
         self._waiting: deque[list[Range]] = deque()
 
     def prefetch(self, ranges: Iterable[Range]) -> None:
         """Start on `ranges`. Those past the first `AHEAD_BYTES` follow as the first are read."""
         self._waiting = deque(_coalesced(r for r in ranges if r not in self._request_of))
+        self._credit = 0
         self._advance(AHEAD_BYTES)
 
     def read(self, ranges: Sequence[Range]) -> list[bytes]:
@@ -64,11 +67,12 @@ class RangeReader:
             parts.append(data[start - offset : end - offset])
         return parts
 
-    def _advance(self, budget: int) -> None:
-        while self._waiting and budget > 0:
+    def _advance(self, credit: int) -> None:
+        self._credit = min(self._credit + credit, AHEAD_BYTES)
+        while self._waiting and self._credit > 0:
             missing = [each for each in self._waiting.popleft() if each not in self._request_of]
             for group in _coalesced(missing):
-                budget -= _length(self._start(group).ranges)
+                self._start(group)
 
     def _start(self, group: list[Range]) -> _Request:
         start, length = group[0][0], _length(group)
@@ -80,6 +84,7 @@ class RangeReader:
         self._requests.append(request)
         self._request_of |= dict.fromkeys(group, request)
         self._held += length
+        self._credit -= length
         return request
 
     def _forget(self, down_to: int) -> None:

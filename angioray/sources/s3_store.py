@@ -1,5 +1,7 @@
 """S3, with retries and without a cache of listings."""
 
+import uuid
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -17,6 +19,19 @@ class S3Store(S3FileSystem):
     async def _call_s3(self, method: str, *args: Any, **options: Any) -> Any:
         url = f"s3://{options.get('Bucket', '')}/{options.get('Key', '')}"
         return await retried(partial(super()._call_s3, method, *args, **options), url)
+
+    async def _pipe_file(self, path: str, *args: Any, **options: Any) -> Any:
+        if options.get("mode") != "create":
+            return await super()._pipe_file(path, *args, **options)
+        writer = uuid.uuid4().hex
+        try:
+            return await super()._pipe_file(path, *args, Metadata={"writer": writer}, **options)
+        except FileExistsError:
+            # A conditional put that is repeated because its answer was lost meets its own file.
+            with suppress(FileNotFoundError):
+                if writer in (await self._metadata(path, refresh=True)).values():
+                    return None
+            raise
 
     # These go on talking to the server after `_call_s3` has returned, or without it.
 

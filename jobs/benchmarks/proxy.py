@@ -10,7 +10,10 @@ from typing import Self
 
 
 class Proxy(ThreadingHTTPServer):
-    """Each of `faults` meets one request: a status, "reset", "cut" (half a body) or None."""
+    """Each of `faults` meets one request.
+
+    A fault is a status, "reset", "cut" (half a body), "lost" (done, but not answered) or None.
+    """
 
     request_queue_size = 128
 
@@ -45,12 +48,14 @@ class _Relay(BaseHTTPRequestHandler):
         self.close_connection = fault is not None
         if isinstance(fault, int):
             self.send_error(fault)
-        if fault not in (None, "cut"):
+        if fault not in (None, "cut", "lost"):
             return
         with closing(http.client.HTTPConnection("127.0.0.1", self.server.upstream)) as upstream:
             upstream.request(self.command, self.path, body or None, dict(self.headers))
             answer = upstream.getresponse()
             data = answer.read()
+        if fault == "lost":
+            return
         self.server.passed.append((self.path, len(data)))
         self.send_response_only(answer.status)
         for name, value in answer.getheaders():

@@ -4,6 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from botocore.config import Config
+from botocore.session import Session
 
 from angioray.errors import InputError, UsageError
 from angioray.images.reader import open_image
@@ -38,8 +40,9 @@ def pixels(path, mpp=0.5):
 
 
 def signed(url):
-    filesystem, path = storage.locate(url)
-    return filesystem.url(path)
+    bucket, key = url.removeprefix("s3://").split("/", 1)
+    client = Session().create_client("s3", config=Config(signature_version="s3v4"))
+    return client.generate_presigned_url("get_object", {"Bucket": bucket, "Key": key})
 
 
 @pytest.mark.parametrize("mpp", [0.5, 0.7, 4])
@@ -115,6 +118,24 @@ def test_one_of_several_writers_creates_a_file(folder, tmp_path, remote):
         created = list(pool.map(lambda n: storage.create_bytes(url, bytes(n + 1)), range(4)))
     assert sum(created) == 1
     assert storage.size(url) == created.index(True) + 1
+
+
+def test_a_writer_whose_answer_was_lost_learns_that_it_created_the_file(folder, proxy):
+    proxy.faults.append("lost")
+    assert storage.create_bytes(f"{folder}/a", b"mine")
+    proxy.faults.append("lost")
+    assert not storage.create_bytes(f"{folder}/a", b"another's")
+
+
+@pytest.mark.parametrize("name", ["test3-DAPI-2-(387).ndpi", "cmu-1-dicom"])
+def test_staged_slides_equal_the_local_ones(reference, folder, tmp_path, monkeypatch, name):
+    monkeypatch.setenv("ANGIORAY_CACHE_DIR", str(tmp_path))
+    local = reference / "slides" / name
+    for file in local.iterdir() if local.is_dir() else [local]:
+        storage.write_bytes(f"{folder}/{file.relative_to(local.parent)}", file.read_bytes())
+    url = f"{folder}/{name}"
+    for each in [url] if local.is_dir() else [url, signed(url)]:
+        np.testing.assert_array_equal(pixels(each, 8), pixels(local, 8))
 
 
 def test_staging_downloads_once_and_evicts_only_idle_copies(folder, proxy, tmp_path, monkeypatch):
