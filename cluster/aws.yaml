@@ -20,7 +20,7 @@ provider:
 head_node_type: head
 available_node_types:
   head:
-    resources: {CPU: 0} # It runs the driver, and no inference or training.
+    resources: {CPU: 0} # It runs the driver, and no vessel model or training.
     node_config:
       InstanceType: m6i.2xlarge
       ImageId: YOUR_AMI # Ubuntu with Docker, the NVIDIA driver and its container toolkit.

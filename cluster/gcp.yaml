@@ -21,7 +21,7 @@ provider:
 head_node_type: head
 available_node_types:
   head:
-    resources: {CPU: 0} # It runs the driver, and no inference or training.
+    resources: {CPU: 0} # It runs the driver, and no vessel model or training.
     node_config:
       machineType: n2-standard-8
       disks:

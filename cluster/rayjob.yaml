@@ -18,7 +18,7 @@ spec:
     headGroupSpec:
       serviceType: ClusterIP # The dashboard runs any code it is sent. Give it no ingress.
       rayStartParams:
-        num-cpus: "0" # It runs the driver, and no inference or training.
+        num-cpus: "0" # It runs the driver, and no vessel model or training.
         disable-usage-stats: "true"
       template:
         spec:

@@ -9,7 +9,7 @@ import shapely
 
 from angioray.errors import UsageError
 from angioray.geometry.outlines import Outlines, holding
-from angioray.geometry.regions import clipped_areas
+from angioray.geometry.regions import clipped_areas, scaled
 
 MAX_EMPTY_LUMEN_UM2 = 1e6
 
@@ -77,7 +77,13 @@ def measure_vessels(
     hulls = shapely.convex_hull(shapes)
     corners = shapely.get_coordinates(shapely.oriented_envelope(hulls)).reshape(-1, 5, 2)
     sides = np.linalg.norm(np.diff(corners[:, :3], axis=1), axis=2)
-    stored = shapely.transform(shapely.simplify(shapes, 0.05), lambda xy: xy / pixel_um)
+    # Checking afterward is several times as fast as simplifying with care.
+    simple = shapely.simplify(shapes, 0.05, preserve_topology=False)
+    sound = shapely.get_num_interior_rings(simple) == shapely.get_num_interior_rings(shapes)
+    sound &= (shapely.get_type_id(simple) == shapely.GeometryType.POLYGON) & ~shapely.is_empty(
+        simple
+    )
+    stored = scaled(np.where(sound, simple, shapes), np.reciprocal(np.array(pixel_um, float)))
     return {
         "vessel_id": np.arange(1, len(order) + 1),
         "x_px": x[order] / pixel_um[0],

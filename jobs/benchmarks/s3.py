@@ -38,7 +38,7 @@ def needed_bytes(slide: Path, model_mpp: float) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
-    parser.add_argument("--size", type=int, default=8192, help="the slide's side, in pixels")
+    parser.add_argument("--size", type=int, default=24_000, help="the slide's side, in pixels")
     arguments = parser.parse_args()
     if not WEED:
         parser.error(MISSING)

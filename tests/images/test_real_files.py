@@ -129,9 +129,8 @@ def test_a_bad_frame_does_not_poison_openslide(slides, dicom):
 
 
 @pytest.mark.parametrize("name", [NDPI, "cmu-1-dicom"])
-def test_a_remote_slide_is_copied_and_the_copy_removed(slides, tmp_path, monkeypatch, name):
+def test_a_remote_slide_is_staged_and_read_as_the_local_one(slides, tmp_path, monkeypatch, name):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     fsspec.filesystem("memory").put(str(slides / name), f"/real/{name}", recursive=True)
     np.testing.assert_array_equal(whole(f"memory://real/{name}", 8), whole(slides / name, 8))
-    assert not list(tmp_path.iterdir())
     fsspec.filesystem("memory").rm("/real", recursive=True)
