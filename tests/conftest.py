@@ -22,6 +22,12 @@ def reference():
     return folder
 
 
+@pytest.fixture(autouse=True)
+def _all_log_records(caplog):
+    """Starting Ray raises the level of every handler on its logger, and pytest's is one."""
+    caplog.handler.setLevel(0)
+
+
 @pytest.fixture(scope="module")
 def cluster():
     """One embedded Ray for all the tests of a file."""

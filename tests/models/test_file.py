@@ -93,6 +93,8 @@ def test_a_pickle_is_refused_and_not_run(tmp_path):
 
 
 def test_what_cannot_be_read_is_refused_with_a_remedy(tmp_path):
-    for path in (tmp_path / "missing", tmp_path, "nosuchscheme://a"):
+    for path in (tmp_path / "missing", tmp_path):
         with pytest.raises(UsageError, match=r"cannot be read.*angioray train"):
             load_model(path)
+    with pytest.raises(UsageError, match=r"nosuchscheme.*Check the URL"):
+        load_model("nosuchscheme://a")
