@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/angioray demo demo
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest
 
 lint: .venv/installed
 	$(BIN)/ruff check

@@ -27,7 +27,7 @@ def data(tmp_path_factory):
 @pytest.fixture(scope="module")
 def model(cluster, data, tmp_path_factory):
     out = tmp_path_factory.mktemp("detector") / "tips.safetensors"
-    return angioray.train("tips", data, out=out, steps=250, crop_px=96, pretrained=False, cpus=1)
+    return angioray.train("tips", data, out=out, steps=250, crop_px=96, pretrained=False)
 
 
 @pytest.fixture
