@@ -10,6 +10,7 @@ from angioray.api.runs import Request
 from angioray.results.resume import pending
 from angioray.sources.inputs import Input
 from angioray.sources.presence import look_up
+from angioray.sources.redaction import redact
 
 MM2_PER_CORE_SECOND = 6.0
 """Measured with the default vessel model: see docs/performance.md."""
@@ -34,7 +35,8 @@ def preview(request: Request, skipped: Callable[[Input], str | None]) -> pd.Data
         else:
             reason = skipped(todo[each.id])
             status = "skipped" if reason else "pending"
-        rows.append((each.id, each.patient_id, status, reason, each.size or found.size, each.path))
+        reason, path = reason and redact(reason), redact(each.path)
+        rows.append((each.id, each.patient_id, status, reason, each.size or found.size, path))
     columns = ["slide_id", "patient_id", "status", "reason", "size_bytes", "path"]
     table = pd.DataFrame(rows, columns=columns).astype({"size_bytes": float})
     seconds = table["size_bytes"] / BYTES_PER_MM2 / MM2_PER_CORE_SECOND

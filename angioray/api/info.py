@@ -7,6 +7,7 @@ from angioray.api.arguments import Paths, as_list
 from angioray.errors import InputError
 from angioray.images.reader import describe
 from angioray.sources.inputs import list_images
+from angioray.sources.redaction import redact
 
 
 def info(images: Paths) -> list[dict[str, Any]]:
@@ -17,7 +18,10 @@ def info(images: Paths) -> list[dict[str, Any]]:
     found: list[dict[str, Any]] = []
     for path in list_images(as_list(images)):
         try:
-            found += [{**asdict(scene), "error": None} for scene in describe(path)]
+            found += [
+                {**asdict(scene), "path": redact(scene.path), "error": None}
+                for scene in describe(path)
+            ]
         except InputError as error:
-            found.append({"path": path, "mpp": None, "error": str(error)})
+            found.append({"path": redact(path), "mpp": None, "error": redact(str(error))})
     return found

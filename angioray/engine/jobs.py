@@ -15,6 +15,7 @@ from unittest import mock
 from ray.exceptions import AuthenticationError
 
 from angioray.errors import AngiorayError, UsageError
+from angioray.sources.redaction import redact
 
 PACKAGE = Path(__file__).parents[1]
 _TIMEOUT_S = 60
@@ -117,7 +118,7 @@ def _follow(client: Any, job: str, on_log: Callable[[str], object]) -> Any:
         else:
             answered = time.monotonic()
             if len(text) > shown:
-                on_log(text[shown:])
+                on_log(redact(text[shown:]))  # Ray's first lines repeat the command.
                 shown = len(text)
             if details.status.is_terminal():
                 return details

@@ -26,7 +26,8 @@ class HttpStore(HTTPFileSystem):
                     response.raise_for_status()
                 headers = response.headers
                 total = headers.get("Content-Range", "").rpartition("/")[2]
-                size = int(total) if total.isdigit() else response.content_length
+                whole = None if response.status == 206 else response.content_length
+                size = int(total) if total.isdigit() else whole
                 return {
                     "name": url,
                     "size": 0 if response.status == 416 else size,

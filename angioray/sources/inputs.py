@@ -106,7 +106,7 @@ def _files(spec: str, are_manifests: bool) -> list[str]:
         if index := [file for file in (url + ".mrxs", url + ".MRXS") if storage.exists(file)]:
             return index[:1]
         found = list(folders.walk(url))
-    elif re.search(r"[*?[]", spec) and not storage.exists(url):
+    elif re.search(r"[*?[]", spec) and not storage.has_query(url) and not storage.exists(url):
         found = folders.matches(spec)
         if not found and not re.search(r"[*?]", spec) and names.is_image(url):
             return [url]  # more likely a missing "slide [1].svs" than a pattern

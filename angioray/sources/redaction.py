@@ -2,8 +2,11 @@
 
 import re
 
-_USER = re.compile(r"(?<=://)[^/\s'\"]+@")
-_QUERY = re.compile(r"(https?://[^\s?'\"]+)\?[^\s'\"]*[^\s'\").,:;]", re.IGNORECASE)
+_USER = re.compile(r'(?<=://)[^/\s"]+@')
+# A file's name may hold spaces. After one, only `?key=` is taken for a query.
+_QUERY = re.compile(
+    r"""(https?://(?:[^\s?"]+|[^\n?"]+(?=\?[\w.%-]+=)))\?[^\s"]*[^\s'").,:;\]}]""", re.IGNORECASE
+)
 
 
 def redact(text: str) -> str:

@@ -30,7 +30,8 @@ def staged(files: Mapping[str, str]) -> Iterator[Path]:
             raise InputError(f"{storage.redact(url)} has a name that no file can have. Rename it.")
         filesystem, path = storage.locate(url)
         info = filesystem.info(path)
-        versions.append((name, storage.redact(url), info["size"], storage.stamp(info)))
+        # The query may be all that tells two files apart. Only a hash of it is stored.
+        versions.append((name, url, info["size"], storage.stamp(info)))
         size += info["size"] or 0
     root = _root()
     entry = root / hashlib.sha256(repr(versions).encode()).hexdigest()

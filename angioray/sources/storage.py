@@ -28,7 +28,7 @@ def absolute(path: PathLike) -> str:
     protocol, rest = split_protocol(text)
     if protocol in (None, "file", "local"):
         return os.path.abspath(os.path.expanduser(rest))
-    return text.rstrip("/")
+    return text if has_query(text) else text.rstrip("/")
 
 
 def is_local(url: str) -> bool:
@@ -64,6 +64,10 @@ def _connect(module: str, *identity: object) -> AbstractFileSystem:
 
 def is_http(url: str) -> bool:
     return url.startswith(("http://", "https://"))
+
+
+def has_query(url: str) -> bool:
+    return is_http(url) and "?" in url
 
 
 def stamp(info: Mapping[str, Any]) -> str:

@@ -94,6 +94,14 @@ def test_log_is_shown_once_across_a_break_in_the_connection(client):
     assert log == ["one\n", "two\n"]
 
 
+def test_command_that_ray_repeats_in_the_log_has_no_credentials(client):
+    command = ["info", "https://me:secret@host/a.svs?sig=secret"]
+    client.get_job_logs.return_value = f"Running entrypoint: {jobs.entrypoint(command)}\n"
+    log = []
+    angioray.submit(command, address=ADDRESS, on_log=log.append)
+    assert log[0].endswith(" info 'https://host/a.svs'\n")
+
+
 def test_missing_library_on_the_cluster_gives_status_2(tmp_path):
     (tmp_path / "python").write_text("#!/bin/sh\nexit 1\n")
     (tmp_path / "python").chmod(0o755)
