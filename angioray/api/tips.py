@@ -18,7 +18,7 @@ from angioray.models.file import load_model
 from angioray.models.runtime import MIN_CONFIDENCE, Runtime
 from angioray.progress import OnProgress, Progress, silent
 from angioray.reports.flatmount_overlay import draw_flatmount
-from angioray.results.folder import ResultsFolder
+from angioray.results.folder import ResultsFolder, encode
 from angioray.retina.flatmount import open_flatmount
 from angioray.retina.measures import TipRules, measure
 from angioray.sources import storage
@@ -82,7 +82,7 @@ def tips(
             else:
                 warn_of_overruled_mpp(source, result.recorded_mpp)
                 row.update(result.row, status="ok")
-                folder.commit(source.id, row, {"tips": result.tips}, {"overlays": result.overlay})
+                folder.commit(source.id, row, result.parts)
             progress(Progress("Measuring", done, len(sources), "images"))
 
     settings = {**asdict(rules), "channel": channel and channel.casefold()}
@@ -116,8 +116,7 @@ def _with_outlines(
 @dataclass(frozen=True)
 class _Measured:
     row: dict[str, Any]
-    tips: dict[str, Any]
-    overlay: bytes
+    parts: dict[str, bytes]
     recorded_mpp: float | None
 
 
@@ -149,7 +148,8 @@ def _measure(
             "confidence": found.tips["confidence"].copy(),
             "center_distance_um": np.hypot(*(xy - found.center).T),
         }
-    return _Measured(row, columns, draw_flatmount(flatmount, found), plane.recorded_mpp)
+    parts = {**encode(source.id, {"tips": columns}), "overlays": draw_flatmount(flatmount, found)}
+    return _Measured(row, parts, plane.recorded_mpp)
 
 
 def _center(channel: str | None, source: Input, mpp: float) -> Iterator[np.ndarray]:

@@ -10,11 +10,12 @@ import pandas as pd
 from angioray.api.arguments import Paths, as_list
 from angioray.api.dry_run import preview
 from angioray.api.runs import Measure, Request, Workers, find_outlines, run, warn_of_overruled_mpp
-from angioray.engine.ledger import explain
 from angioray.engine.pipeline import Outcome, run_blocks
 from angioray.errors import UsageError
 from angioray.histology.slide import (
+    BlockResult,
     BlockSegmenter,
+    SlidePlan,
     SlideSettings,
     finish_slide,
     plan_slide,
@@ -30,7 +31,7 @@ from angioray.models.runtime import block_px
 from angioray.progress import OnProgress, Progress, silent
 from angioray.reports.density_map import draw_density
 from angioray.reports.overlay import draw_overlay
-from angioray.results.folder import ResultsFolder
+from angioray.results.folder import ResultsFolder, encode
 from angioray.sources import storage
 from angioray.sources.inputs import Input, list_inputs
 from angioray.sources.presence import look_up
@@ -110,13 +111,12 @@ def vessels(
             lambda: BlockSegmenter(
                 workers.load("vessels"), settings, workers.load("cells") if cells else None
             ),
+            partial(_finish, settings=settings, cell_card=cells.card if cells else None),
             workers.pool,
         ):
             if outcome.complete:
                 slide = sources[outcome.index]
-                _commit(
-                    folder, slide, rows[slide], outcome, settings, cells.card if cells else None
-                )
+                _commit(folder, slide, rows[slide], outcome)
             progress(tally.update(outcome))
 
     recorded = {
@@ -149,31 +149,26 @@ def _measure_downloaded(
         measure(rest, workers)
 
 
-def _commit(
-    folder: ResultsFolder,
-    slide: Input,
-    row: dict[str, Any],
-    outcome: Outcome,
-    settings: SlideSettings,
-    cell_card: Card | None,
-) -> None:
-    error, plan = outcome.error, outcome.plan
-    if error is None:
-        try:
-            blocks = [block for _, block in sorted(outcome.results.items())]
-            result = finish_slide(plan, blocks, settings, cell_card)
-            pictures = {
-                "overlays": draw_overlay(plan, result),
-                "maps": draw_density(plan.picture, plan.picture_mpp, result.summary, plan.pixel_um),
-            }
-        except Exception as cause:  # One bad file must not stop a cohort.
-            error = explain(cause)
-    if error is not None:
-        folder.fail(slide.id, row, error)
-        return
-    warn_of_overruled_mpp(slide, plan.recorded_mpp)
+def _finish(
+    plan: SlidePlan, blocks: list[BlockResult], settings: SlideSettings, cell_card: Card | None
+) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """Return a slide's measures and its files."""
+    result = finish_slide(plan, blocks, settings, cell_card)
     tables = {"vessels": result.vessels, "cells": result.cells, **result.summary.tables}
-    folder.commit(slide.id, {**row, "status": "ok", **result.measures}, tables, pictures)
+    return result.measures, {
+        **encode(plan.slide_id, tables),
+        "overlays": draw_overlay(plan, result),
+        "maps": draw_density(plan.picture, plan.picture_mpp, result.summary, plan.pixel_um),
+    }
+
+
+def _commit(folder: ResultsFolder, slide: Input, row: dict[str, Any], outcome: Outcome) -> None:
+    if outcome.error:
+        folder.fail(slide.id, row, outcome.error)
+        return
+    warn_of_overruled_mpp(slide, outcome.plan.recorded_mpp)
+    measures, parts = outcome.result
+    folder.commit(slide.id, {**row, "status": "ok", **measures}, parts)
 
 
 class _Tally:
@@ -191,7 +186,7 @@ class _Tally:
                 self._running[outcome.index] = area, 0.0
                 self._planned, self._planned_mm2 = self._planned + 1, self._planned_mm2 + area
             area, counted = self._running.pop(outcome.index)
-            done = area * len(outcome.results) / max(1, outcome.expected)
+            done = area * outcome.done / max(1, outcome.expected)
             self._done_mm2 += done - counted
             if outcome.complete:
                 self._finished += 1

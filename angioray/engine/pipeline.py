@@ -1,12 +1,13 @@
 """Streaming images through Ray Data: one pool of actors plans blocks, another works on them.
 
-Pixels never leave an actor. Each image is handed over as soon as its last block is in.
+Pixels never leave an actor. Each image is finished as soon as its last block is in.
 """
 
 import math
 import pickle
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,32 +16,34 @@ import pyarrow as pa
 import ray
 import ray.data
 
+from angioray.engine.finishers import Finish, open_finishers
 from angioray.engine.ledger import Failure, Ledger, explain, open_ledger
 from angioray.engine.pools import Pool
+from angioray.engine.session import beside_the_workers
 from angioray.errors import UsageError
+
+_CANNOT_START = -3
 
 
 @dataclass
 class Outcome:
-    """What has come back of one input."""
+    """How far one input has come."""
 
     index: int
     plan: Any = None
-    results: dict[int, Any] = field(default_factory=dict)
-    """By the block's number."""
     expected: int | None = None
     """The number of blocks, once the plan is in."""
+    done: int = 0
+    complete: bool = False
+    result: Any = None
     error: str | None = None
-
-    @property
-    def complete(self) -> bool:
-        return len(self.results) == self.expected
 
 
 def run_blocks(
     inputs: Sequence[Any],
     plan: Callable[[Any], tuple[Any, Sequence[Any]]],
     start_worker: Callable[[], Callable[[Any, Any], Any]],
+    finish: Finish,
     pool: Pool,
 ) -> Iterator[Outcome]:
     """Yield an input's outcome each time that it grows; the last time it is `complete`.
@@ -50,31 +53,45 @@ def run_blocks(
     """
     if not inputs:
         return
-    with open_ledger(pool.timeout_s) as ledger:
+    with open_ledger(pool.timeout_s) as ledger, open_finishers(finish, ledger) as finishers:
         planners = min(len(inputs), math.ceil(pool.actors / 2))
-        # The actors hold every CPU, so planning must ask for none.
         planned = _dataset(inputs, -1).map_batches(
             _Planner,
             fn_constructor_args=(plan, ledger, 4 * pool.actors + 8),
             batch_size=None,
             batch_format="pyarrow",
-            num_cpus=0,
             compute=ray.data.ActorPoolStrategy(size=planners, max_tasks_in_flight_per_actor=2),
+            **beside_the_workers(),
         )
         outcomes: dict[int, Outcome] = {}
-        for index, number, value in _work(planned, start_worker, pool, ledger):
-            outcome = outcomes.setdefault(index, Outcome(index))
-            failed = isinstance(value, Failure)
-            if failed:
-                outcome.error = outcome.error or value.message
-            if number >= 0:
-                outcome.results[number] = value
-            else:
-                outcome.plan, outcome.expected = (None, 0) if failed else value
-            yield outcome
-            if outcome.complete:
-                del outcomes[index]
+        blocks: dict[int, dict[int, bytes]] = defaultdict(dict)
+
+        def completed(results: Iterable[tuple[int, Any]]) -> Iterator[Outcome]:
+            for index, result in results:
                 ledger.note_finished()
+                part = (
+                    {"error": result.message} if isinstance(result, Failure) else {"result": result}
+                )
+                yield replace(outcomes.pop(index), complete=True, **part)
+
+        for index, number, failure, data in _work(planned, start_worker, pool, ledger):
+            outcome = outcomes.setdefault(index, Outcome(index))
+            outcome.error = outcome.error or failure
+            if number >= 0:
+                blocks[index][number] = data
+                outcome.done = len(blocks[index])
+            else:
+                outcome.plan, outcome.expected = (None, 0) if failure else pickle.loads(data)
+            yield outcome
+            if outcome.done == outcome.expected:
+                parts = [part for _, part in sorted(blocks.pop(index, {}).items())]
+                yield from completed(
+                    [(index, Failure(outcome.error))]
+                    if outcome.error
+                    else finishers.submit(index, outcome.plan, parts)
+                )
+            yield from completed(finishers.finished())
+        yield from completed(finishers.finished(leaving=0))
         if outcomes:
             raise UsageError("Ray lost some blocks. Run the command again, to do what is missing.")
 
@@ -85,10 +102,8 @@ def run_whole(
     """Give each input to one actor, and yield its index with its result or its error."""
     with open_ledger(pool.timeout_s) as ledger:
         units = _dataset([(each,) for each in inputs], 0)
-        for index, _, value in _work(units, start_worker, pool, ledger):
-            yield (
-                (index, None, value.message) if isinstance(value, Failure) else (index, value, None)
-            )
+        for index, _, failure, data in _work(units, start_worker, pool, ledger):
+            yield index, None if failure else pickle.loads(data), failure
 
 
 def _dataset(values: Sequence[Any], number: int) -> ray.data.Dataset:
@@ -101,7 +116,8 @@ def _dataset(values: Sequence[Any], number: int) -> ray.data.Dataset:
 
 def _work(
     dataset: ray.data.Dataset, start_worker: Callable[[], Any], pool: Pool, ledger: Ledger
-) -> Iterator[tuple[int, int, Any]]:
+) -> Iterator[tuple[int, int, str | None, bytes]]:
+    """Yield the index, number, failure and pickled result of each unit."""
     done = dataset.map_batches(
         _Worker,
         fn_constructor_args=(start_worker, pool.threads, ledger),
@@ -117,10 +133,10 @@ def _work(
         ),
     )
     for batch in done.iter_batches(batch_size=None, prefetch_batches=0, batch_format="pyarrow"):
-        for index, number, value in _unpack(batch):
-            if isinstance(value, UsageError):
-                raise value
-            yield index, number, value
+        for row in batch.to_pylist():
+            if row["number"] == _CANNOT_START:
+                raise UsageError(f"The model cannot be started. {row['failure']}")
+            yield row["index"], row["number"], row["failure"] or None, row["value"]
 
 
 def on_gpu(function: Callable[[], Any]) -> Any:
@@ -130,7 +146,8 @@ def on_gpu(function: Callable[[], Any]) -> Any:
 
 def _row(index: int, number: int, value: Any) -> dict[str, Any]:
     """`number` is the block's, or -1 for the row of the input itself."""
-    return {"index": index, "number": number, "value": pickle.dumps(value)}
+    failure = value.message if isinstance(value, Failure) else ""
+    return {"index": index, "number": number, "failure": failure, "value": pickle.dumps(value)}
 
 
 def _batch(index: int, number: int, value: Any) -> pa.Table:
@@ -170,12 +187,12 @@ class _Worker:
         try:
             self._work = start_worker()
         except Exception as error:  # Ray would start the actor again, without end.
-            self._work = UsageError(f"The model cannot be started. {explain(error)}")
+            self._work = Failure(explain(error))
 
     def __call__(self, batch: pa.Table) -> Iterator[pa.Table]:
         for index, number, value in _unpack(batch):
-            if isinstance(self._work, UsageError):
-                value = self._work
+            if isinstance(self._work, Failure):
+                number, value = _CANNOT_START, self._work
             elif number >= 0:
                 value = self._ledger.attempt(index, number, partial(self._work, *value))
             yield _batch(index, number, value)

@@ -69,6 +69,16 @@ def connect(address: str | None = None, *, cpus: int | None = None) -> Iterator[
         )
 
 
+def beside_the_workers() -> dict[str, Any]:
+    """Return Ray's options for an actor that feeds or follows the workers.
+
+    They hold every CPU, so it asks for none. It keeps off nodes that offer none, such as a head.
+    """
+    spared = [n["NodeID"] for n in ray.nodes() if n["Alive"] and not n["Resources"].get("CPU")]
+    selector = {"label_selector": {"ray.io/node-id": f"!in({','.join(spared)})"}} if spared else {}
+    return {"num_cpus": 0, **selector}
+
+
 def configure_data() -> None:
     """Keep Ray Data silent in this process."""
     context = ray.data.DataContext.get_current()

@@ -1,7 +1,6 @@
 """Zeiss CZI. libCZI decodes it, and puts the tiles of a mosaic together."""
 
 import itertools
-import posixpath
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
@@ -13,7 +12,6 @@ from defusedxml import ElementTree
 
 from angioray.images import backend, pixel_size, vendors
 from angioray.images.info import RGB, ImageInfo, channel_names, instrument_name, pyramid
-from angioray.sources import storage
 
 SIGNATURE = b"ZISRAWFILE"
 
@@ -26,8 +24,7 @@ def scenes(path: str, resources: ExitStack) -> list[backend.Scene]:
     """Return each scene, cropped to its own tiles."""
     from pylibCZIrw.czi import open_czi
 
-    name, folder = storage.name(path), posixpath.dirname(storage.absolute(path))
-    local = vendors.local_folder(folder, lambda other: other == name, resources) / name
+    local = vendors.local_file(path, resources)
     file = resources.enter_context(open_czi(str(local)))
     metadata = ElementTree.fromstring(file.raw_metadata or "<none/>")
     ranges = {axis: range(*ends) for axis, ends in file.total_bounding_box.items()}

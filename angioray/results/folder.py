@@ -85,27 +85,24 @@ class ResultsFolder:
             self.commit(input_id, row)
 
     def commit(
-        self,
-        input_id: str,
-        row: Mapping[str, Any],
-        tables: Mapping[str, Mapping[str, Any]] | None = None,
-        pictures: Mapping[str, bytes] | None = None,
+        self, input_id: str, row: Mapping[str, Any], parts: Mapping[str, bytes] | None = None
     ) -> None:
         """Replace all that is stored of one input. Stopped half way, the input is not done.
 
-        `tables` holds columns and `pictures` JPEGs, by the name of their folder.
+        `parts` holds JPEGs and the tables of `encode`, by the name of their folder.
         """
         if self._record and row.get("status") == "ok":
             # Of two runs that began on a new folder, only one can create this.
             if not storage.create_bytes(self._url(_SETTINGS), _json(self._record)):
                 self.check(self._record["settings"])
             self._record = {}
+        parts = parts or {}
         files: dict[str, bytes | None] = {
-            _file(name, input_id): _part(name, input_id, (tables or {}).get(name))
+            _file(name, input_id): parts.get(name) or _part(name, input_id, None)
             for name in PARTS[self.inputs_table]
         }
         for name in _PICTURES[self.inputs_table]:
-            files[_file(name, input_id, ".jpg")] = (pictures or {}).get(name)
+            files[_file(name, input_id, ".jpg")] = parts.get(name)
         sizes = [data and len(data) for data in files.values()]
         with ThreadPoolExecutor(len(files)) as pool:
             for _ in range(_COMMIT_TRIES):
@@ -159,6 +156,11 @@ class ResultsFolder:
 
     def _url(self, name: str) -> str:
         return storage.join(self.url, name)
+
+
+def encode(input_id: str, tables: Mapping[str, Mapping[str, Any]]) -> dict[str, bytes]:
+    """Return the Parquet file of each of an input's tables, which are given as columns."""
+    return {name: _part(name, input_id, columns) for name, columns in tables.items()}
 
 
 def _part(name: str, input_id: str, columns: Mapping[str, Any] | None) -> bytes:

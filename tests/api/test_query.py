@@ -18,7 +18,7 @@ from angioray.api.query import query
 from angioray.api.table import table
 from angioray.cli.query import Format
 from angioray.cli.query import query as command
-from angioray.results.folder import ResultsFolder
+from angioray.results.folder import ResultsFolder, encode
 from angioray.results.patients import FEATURES, per_patient
 from angioray.results.reading import read_results
 
@@ -35,7 +35,7 @@ def commit(url, slide, areas=(10.0, 30.0)):
         "cells": {"class": ["tumor"]},
     }
     ResultsFolder(str(url), "slides").commit(
-        slide, {**row, "analyzed_area_mm2": 2.0, "vessel_count": 2}, parts
+        slide, {**row, "analyzed_area_mm2": 2.0, "vessel_count": 2}, encode(slide, parts)
     )
 
 
@@ -46,7 +46,7 @@ def results(tmp_path_factory):
     commit(url, "=b", (1.0, 2.0))
     ResultsFolder(str(url), "slides").fail("c", {"slide_id": "c"}, "No pixel size.")
     ResultsFolder(str(url), "flatmounts").commit(
-        "m", {"image_id": "m", "status": "ok"}, {"tips": {"tip_id": [1]}}
+        "m", {"image_id": "m", "status": "ok"}, encode("m", {"tips": {"tip_id": [1]}})
     )
     (url.parent / "clinical.csv").write_text("patient_id,cancer_type\nTCGA-AA-0001,BRCA\n")
     return url

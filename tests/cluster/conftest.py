@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import psutil
 import pytest
@@ -18,6 +19,11 @@ class Nodes:
     address: str
     raylets: list[int]
     token: str
+    orders: IO[bytes]
+
+    def add_worker(self):
+        self.orders.write(b"\n")
+        self.orders.flush()
 
     def kill_worker(self):
         kill_tree(self.raylets.pop())
@@ -73,7 +79,7 @@ def nodes(s3):
                     assert process.poll() is None, log.read_text()
                     assert time.monotonic() < deadline, log.read_text()
                     time.sleep(0.2)
-                yield Nodes(**json.loads(report.read_text()), token=token)
+                yield Nodes(**json.loads(report.read_text()), token=token, orders=process.stdin)
             finally:
                 if process.poll() is None:
                     kill_tree(process.pid)

@@ -1,5 +1,6 @@
 """Run a head and two worker nodes until stdin closes, and report them in the file given.
 
+Each line on stdin adds a worker node.
 `ray start` cannot add a node to a cluster that keeps to loopback.
 """
 
@@ -33,4 +34,5 @@ if __name__ == "__main__":
     partial = Path(f"{report}.partial")
     partial.write_text(json.dumps({"address": f"http://{head.webui_url}", "raylets": raylets}))
     partial.rename(report)
-    sys.stdin.read()
+    for _ in sys.stdin:
+        cluster.add_node(num_cpus=1, **small)

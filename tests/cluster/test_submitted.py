@@ -1,4 +1,4 @@
-"""Commands as jobs of a real cluster, from S3 to S3. The last test leaves it a node short."""
+"""Commands as jobs of a real cluster, from S3 to S3. The last tests change its nodes."""
 
 import json
 import os
@@ -227,3 +227,14 @@ def test_killed_worker_node_changes_no_table(submit, nodes, bucket, model, resul
         run.result()
     assert 0 < at_kill < SLIDES
     assert_same_tables(out, results)
+
+
+def test_a_node_that_joins_gets_work_and_the_head_gets_none(nodes, client):
+    job = client.submit_job(entrypoint=f"python {Path(__file__).with_name('growing.py')}")
+    while "running" not in client.get_job_logs(job):
+        assert not client.get_job_status(job).is_terminal(), client.get_job_logs(job)
+        time.sleep(0.2)
+    nodes.add_worker()
+    log = []
+    assert jobs._follow(client, job, log.append).status == "SUCCEEDED", "".join(log)
+    assert "a new node worked" in "".join(log)

@@ -16,7 +16,9 @@ import pytest
 import angioray
 from angioray.results.schemas import PARTS
 
-SLIDES = 24
+KILLS = int(os.environ.get("ANGIORAY_TEST_KILLS", "1"))
+"""Each takes a start of Ray, so a long series is run on demand."""
+SLIDES = 12 + 5 * KILLS
 
 
 @pytest.fixture(scope="module")
@@ -56,10 +58,10 @@ def assert_same_tables(out, clean):
 
 def test_killed_and_interrupted_runs_add_up_to_a_clean_one(slides, clean, tmp_path):
     rng = random.Random(0)
-    for stop in (signal.SIGKILL, signal.SIGINT, signal.SIGKILL):
+    for stop in (signal.SIGINT, *[signal.SIGKILL] * KILLS):
         with start(slides, tmp_path) as process:
-            wait_for(tmp_path, done(tmp_path) + 2, process)
-            time.sleep(rng.uniform(0, 0.05))
+            wait_for(tmp_path, done(tmp_path) + 1, process)
+            time.sleep(rng.uniform(0, 0.3))
             children = psutil.Process(process.pid).children(recursive=True)
             # A terminal sends Ctrl-C to the whole group.
             (os.killpg if stop == signal.SIGINT else os.kill)(process.pid, stop)

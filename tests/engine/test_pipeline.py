@@ -30,18 +30,25 @@ def test_crashes_and_hangs_fail_alone_and_a_killed_actor_loses_nothing(cluster, 
             os.kill(os.getpid(), signal.SIGKILL)
         return block**2
 
-    names = ["first", "crashes", "killed once", "hangs", "crashes when opened", "last"]
+    def finish(name, squares):
+        if name == "crashes when joined":
+            os.kill(os.getpid(), signal.SIGSEGV)
+        return squares, os.getpid()
+
+    names = ["first", "crashes", "killed once", "hangs", "crashes when opened"]
+    names += ["crashes when joined", "last"]
     done = [
-        (names[outcome.index], outcome.error, dict(outcome.results))
-        for outcome in run_blocks(names, plan, lambda: work, POOL)
+        (names[outcome.index], outcome.error, outcome.result)
+        for outcome in run_blocks(names, plan, lambda: work, finish, POOL)
         if outcome.complete
     ]
     assert sorted(name for name, _, _ in done) == sorted(names)
-    for name, error, results in done:
+    for name, error, result in done:
         if name.startswith(("crashes", "hangs")):
             assert "died 3 times" in error
         else:
-            assert (error, results) == (None, {block: block**2 for block in range(6)})
+            assert (error, result[0]) == (None, [0, 1, 4, 9, 16, 25])
+            assert result[1] != os.getpid()
 
 
 LAPTOP = Cluster(cpus=8, node_cpus=8, gpus=0, memory_gb=32, may_grow=False, scratch=None)

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from angioray.errors import UsageError
-from angioray.results.folder import ResultsFolder
+from angioray.results.folder import ResultsFolder, encode
 from angioray.results.resume import pending
 from angioray.sources import storage
 from angioray.sources.inputs import Input
@@ -86,7 +86,7 @@ def test_a_row_and_its_vessels_come_from_one_run_however_two_interleave(folder, 
         for name in map(str, range(15)):
             together.wait()
             row = {"slide_id": name, "status": "ok", "vessel_count": count}
-            own.commit(name, row, {"vessels": {"vessel_id": list(range(count))}})
+            own.commit(name, row, encode(name, {"vessels": {"vessel_id": list(range(count))}}))
 
     together = threading.Barrier(2, timeout=30)
     with ThreadPoolExecutor(2) as pool:
