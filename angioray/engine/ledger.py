@@ -52,8 +52,8 @@ class _Book:
         if failure:
             self._failures.setdefault(unit[0], failure)
 
-    def finished(self, more: int) -> int:
-        self._finished += more
+    def finished(self, at_least: int) -> int:
+        self._finished = max(self._finished, at_least)
         return self._finished
 
 
@@ -66,8 +66,8 @@ class Ledger:
         """Return what `work` gives, or a `Failure` if this or another unit of its input fails."""
         given_up = Failure(
             f"Its worker died {MAX_STARTS} times on it: the file crashes its decoder, needs more "
-            f"memory than there is, or hangs for over {self.timeout_s:g} s (ANGIORAY_TIMEOUT_S). "
-            "Copy or export it again."
+            f"memory than there is, or hangs or downloads for over {self.timeout_s:g} s "
+            "(ANGIORAY_TIMEOUT_S). Run again if nodes were lost; else copy or export it again."
         )
         if failure := ray.get(self.book.start.remote((index, number), given_up)):
             return failure
@@ -82,8 +82,8 @@ class Ledger:
         self.book.end.remote((index, number), failure)
         return result
 
-    def note_finished(self) -> None:
-        self.book.finished.remote(1)
+    def note_finished(self, inputs: int) -> None:
+        self.book.finished.remote(inputs)
 
     def wait_for(self, finished: int) -> None:
         """Return once so many inputs are finished. It gives up, so that it cannot deadlock."""

@@ -3,6 +3,7 @@
 Pixels never leave an actor. Each image is finished as soon as its last block is in.
 """
 
+import itertools
 import math
 import pickle
 from collections import defaultdict
@@ -66,9 +67,11 @@ def run_blocks(
         outcomes: dict[int, Outcome] = {}
         blocks: dict[int, dict[int, bytes]] = defaultdict(dict)
 
+        finished = itertools.count(1)
+
         def completed(results: Iterable[tuple[int, Any]]) -> Iterator[Outcome]:
             for index, result in results:
-                ledger.note_finished()
+                ledger.note_finished(next(finished))
                 part = (
                     {"error": result.message} if isinstance(result, Failure) else {"result": result}
                 )

@@ -22,7 +22,7 @@ _SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin
 
 
 def has_suffix(path: str, *suffixes: str) -> bool:
-    return path.lower().endswith(suffixes)
+    return storage.redact(path).lower().endswith(suffixes)
 
 
 def is_image(path: str) -> bool:

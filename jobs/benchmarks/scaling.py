@@ -17,6 +17,8 @@ from inputs import texture_slide
 from ray._private.internal_api import get_memory_info_reply, get_state_from_address
 
 import angioray
+from angioray.engine.pipeline import run_blocks
+from angioray.engine.pools import size_pool
 from angioray.images.reader import open_image
 from angioray.progress import Progress
 
@@ -71,15 +73,27 @@ def measure(name: str, slides: Path, model: str, out: Path, cpus: int | None = N
     return area / seconds
 
 
+def driver_cost(blocks: int = 600) -> None:
+    """Print the driver's CPU time for a block whose work is instant, and whose result is usual."""
+    steps = lambda _: (None, range(blocks)), lambda: lambda *_: bytes(200_000), lambda *_: None
+    with angioray.connect() as cluster:
+        marks = [
+            time.process_time() for _ in run_blocks([0], *steps, size_pool(cluster, gpu=False))
+        ]
+    print(f"driver: {1e3 * (marks[blocks] - marks[100]) / (blocks - 100):.1f} ms of CPU a block")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
-    parser.add_argument("--only", choices=["actors", "huge", "many"])
+    parser.add_argument("--only", choices=["driver", "actors", "huge", "many"])
     arguments = parser.parse_args()
     model, only = arguments.model, arguments.only
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         texture_slide(folder / "texture.svs", 4000, 0.25)
+        if only in (None, "driver"):
+            driver_cost()
         if only in (None, "actors"):
             huge_slide(slide := folder / "large.svs", folder / "texture.svs", 49_152, 49_152)
             one, two = (measure(f"{n} actors", slide, model, folder / str(n), n) for n in (1, 2))

@@ -106,3 +106,9 @@ def test_dry_run_has_no_credentials(web, tmp_path):
 )
 def test_spaces_and_apostrophes_do_not_hide_credentials(text, shown):
     assert storage.redact(text) == shown
+
+
+def test_a_manifest_may_have_a_signed_url(web):
+    address, files = web
+    files["/m.csv?sig=secret"] = f"path,slide_id\n{address}/a.svs,first\n".encode()
+    assert [each.id for each in list_inputs([f"{address}/m.csv?sig=secret"])] == ["first"]

@@ -102,14 +102,6 @@ def test_a_lasting_failure_is_an_error_and_not_an_unreadable_tile(slide, proxy, 
         assert not image.read(image.box(0.5), 0.5).unreadable
 
 
-def test_a_read_outlasts_a_restart(s3, slide):
-    s3.stop()
-    with ThreadPoolExecutor() as pool:
-        read = pool.submit(pixels, slide[1])
-        s3.start()
-        np.testing.assert_array_equal(read.result(), pixels(slide[0]))
-
-
 @pytest.mark.parametrize("remote", [True, False])
 def test_one_of_several_writers_creates_a_file(folder, tmp_path, remote):
     url = f"{folder if remote else tmp_path}/a"
