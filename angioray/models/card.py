@@ -44,6 +44,8 @@ class Card:
     """What a built-in model knows and does not know, and the credit for its data."""
     seen: tuple[str, ...] = ()
     """Hashes of the images and groups that training and validation used."""
+    colors: dict[str, Any] = field(default_factory=dict)
+    """The colors of the training images, which each slide's are compared with."""
     training: dict[str, Any] = field(default_factory=dict)
     validation: dict[str, Any] = field(default_factory=dict)
     int8: dict[str, Any] = field(default_factory=dict)
