@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from angioray.api.info import info
     from angioray.api.query import query
     from angioray.api.submit import submit
+    from angioray.api.suggest import suggest
     from angioray.api.survival import survival
     from angioray.api.table import table
     from angioray.api.tips import tips
@@ -31,6 +32,7 @@ __all__ = [
     "info",
     "query",
     "submit",
+    "suggest",
     "survival",
     "table",
     "tips",

@@ -14,7 +14,7 @@ from angioray.sources import storage
 _BUILT_IN_MODELS = ("dab", "breast-cells")
 _PATH_OPTIONS = (
     *("-out", "-model", "-outlines", "-regions", "-root"),
-    *("-clinical", "-groups", "-plot", "-exclude"),
+    *("-clinical", "-groups", "-plot", "-exclude", "-init"),
 )
 """By how their names end."""
 _FLAGS = (
@@ -82,7 +82,7 @@ def _paths(command: list[str]) -> Iterator[str]:
         if word.startswith("--") and not any(map(str.isspace, word.partition("=")[0])):
             option, equals, value = word.partition("=")
             value = value if equals else next(words, "")
-            is_model = option.endswith("-model")
+            is_model = option.endswith(("-model", "-init"))
             is_path = option.endswith(_PATH_OPTIONS)
         else:
             value, is_model = word, (name, position) == ("evaluate", 0)
