@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,7 @@ def evaluate(
         reference = storage.absolute(as_list(data)[0])
         if is_results(other) and is_results(reference):
             return _score_points(*pair_results(other, reference), "tips", (), 0, plot)
-        pairs = pair_labels(other, list_samples(as_list(data), mpp=mpp, channel=channel))
+        pairs = pair_labels(other, _complete(data, mpp, channel))
         return _score_points(pairs, True, "tips", (), 0, plot)
 
     loaded = load_model(model)
@@ -60,7 +61,7 @@ def evaluate(
     if plot and not TASKS[card.task].points:
         raise UsageError("--plot is for models that find points.")
     precision = choose_precision(loaded, precision, gpu=gpu)
-    fresh, left_out = _unseen(list_samples(as_list(data), mpp=mpp, channel=channel), card)
+    fresh, left_out = _unseen(_complete(data, mpp, channel), card)
     runtime = load_runtime(loaded, precision, threads=os.cpu_count() or 1, gpu=gpu)
 
     def findings() -> Iterator[tuple[np.ndarray, Labelled]]:
@@ -83,8 +84,26 @@ def evaluate(
     }
 
 
+def _complete(data: Paths, mpp: float | None, channel: str | None) -> list[Sample]:
+    """List the samples that can be scored: where labels are missing, true findings look false."""
+    samples = list_samples(as_list(data), mpp=mpp, channel=channel)
+    complete = [sample for sample in samples if not sample.sparse]
+    if not complete:
+        raise UsageError(
+            "None of these images is reviewed, so their labels may be incomplete and cannot score "
+            "a model. Evaluate on completely labelled images."
+        )
+    if sparse := len(samples) - len(complete):
+        _log.info("Left out %d images that are not reviewed.", sparse)
+    return complete
+
+
 def _unseen(samples: list[Sample], card: Card) -> tuple[list[Sample], int]:
-    known = {next(load_pieces(s, card.mpp, card.task)).identity(): s for s in samples}
+    known = {
+        piece.identity(): sample
+        for sample in samples
+        for piece in islice(load_pieces(sample, card.mpp, card.task), 1)
+    }
     fresh = [known[each] for each in unseen(list(known), card.seen)]
     if tests := [sample for sample in samples if sample.split == "test"]:
         samples, fresh = tests, [sample for sample in fresh if sample.split == "test"]

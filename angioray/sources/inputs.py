@@ -43,7 +43,7 @@ def list_inputs(
     """
     check_mpp(mpp, "--mpp")
     listed: dict[str, Input] = {}
-    with _listing():
+    with listing_errors("The inputs"):
         for item in _found(specs, mpp, storage.absolute(gdc_root) if gdc_root else None):
             _check_same(listed.setdefault(item.id, item), item)
     if gdc_root and all(item.size is None for item in listed.values()):
@@ -54,7 +54,7 @@ def list_inputs(
 def list_images(specs: Sequence[PathLike]) -> list[str]:
     """Return the paths that `list_inputs` finds, each file once. Their ids may clash."""
     paths: dict[str, str] = {}
-    with _listing():
+    with listing_errors("The inputs"):
         for item in _found(specs, None, None):
             paths.setdefault(folders.identity(item.path), item.path)
     return list(paths.values())
@@ -68,7 +68,8 @@ def check_mpp(mpp: float | None, where: str) -> float | None:
 
 
 @contextmanager
-def _listing() -> Iterator[None]:
+def listing_errors(what: str) -> Iterator[None]:
+    """Turn any failure to list `what` into a UsageError."""
     try:
         yield
     except InputError as error:
@@ -76,7 +77,7 @@ def _listing() -> Iterator[None]:
     except UsageError:
         raise
     except Exception as error:  # Each kind of storage has errors of its own types.
-        raise UsageError(f"The inputs cannot be listed: {error}. Check their paths.") from error
+        raise UsageError(f"{what} cannot be listed ({error}). Check each path.") from error
 
 
 def _found(specs: Sequence[PathLike], mpp: float | None, gdc_root: str | None) -> list[Input]:

@@ -37,6 +37,8 @@ class Labelled:
     """(h, w) uint8, 1 where what has no label is background. None for everywhere."""
     corner_um: tuple[float, float] = (0, 0)
     """Where a piece begins in its image."""
+    sparse: bool = False
+    """Whether only some objects are labelled. The area is then these and a rim around each."""
 
     def counted(self, values: np.ndarray) -> np.ndarray:
         """Return those of (h, w) values that lie in the area."""
@@ -61,7 +63,7 @@ def check_minority_foreground(samples: Sequence[Labelled]) -> None:
 
     One image may lie inside a large vessel, so a few such masks only draw a warning.
     """
-    inverted = [s.name for s in samples if s.counted(s.mask).mean() > 0.5]
+    inverted = [s.name for s in samples if (s.mask if s.sparse else s.counted(s.mask)).mean() > 0.5]
     if not inverted:
         return
     message = (

@@ -3,9 +3,11 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
+import cv2
 import numpy as np
 import shapely
 
@@ -24,6 +26,7 @@ from angioray.sources import names
 from angioray.sources.fingerprint import fingerprint
 from angioray.training.labelled import NO_MASK, Labelled
 from angioray.training.masks import read_mask, resample_mask
+from angioray.training.public.sets import check_task, read_labels
 from angioray.training.samples import Sample
 
 MAX_PIXELS = 150_000_000
@@ -32,10 +35,51 @@ PIECE_PX = 2048
 """The longest side of a piece of a labelled region, at the scale asked for."""
 CONTEXT_PX = 192
 """What is read around a piece, so that a network sees its edge as it would in a real run."""
+SPARSE_RIM_UM = 3.0
+"""How far around a label of a sparsely labelled image there is taken to be background."""
 
 
 def load_pieces(sample: Sample, mpp: float, task: str = "vessels") -> Iterator[Labelled]:
-    """Read the completely labelled parts of an image, in one piece or more, at the scale `mpp`."""
+    """Read the completely labelled parts of an image, in one piece or more, at the scale `mpp`.
+
+    A sparsely labelled image without any label gives no piece, unless it is only for testing.
+    """
+    if sample.sparse and TASKS[task].points:
+        raise InputError(
+            f"{sample.image} is not reviewed, and points can be learned only where all are marked. "
+            "Complete its labels, or delete its row from samples.csv."
+        )
+    for piece in _load_pieces(sample, mpp, task):
+        if not sample.sparse or sample.split == "test":
+            yield piece
+        elif piece.has_foreground:
+            yield _near_labels(piece)
+
+
+def _near_labels(piece: Labelled) -> Labelled:
+    distance_px = cv2.distanceTransform(1 - piece.mask, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    near = (distance_px <= max(1, SPARSE_RIM_UM / piece.mpp)).astype(np.uint8)
+    return replace(piece, area=near if piece.area is None else near & piece.area)
+
+
+def _cut(whole: Labelled) -> Iterator[Labelled]:
+    """Yield the pieces of an image in memory that have any area, as copies."""
+    assert whole.area is not None
+    frame = Box(0, 0, *whole.area.shape[::-1])
+    for square in frame.split(PIECE_PX):
+        if (own := whole.area[square.within(frame)]).any():
+            box = square.grown(CONTEXT_PX).overlap(frame)
+            area = np.zeros((box.height, box.width), np.uint8)
+            area[square.within(box)] = own
+            pixels, mask = (each[box.within(frame)].copy() for each in (whole.pixels, whole.mask))
+            corner = box.left * whole.mpp, box.top * whole.mpp
+            yield replace(whole, pixels=pixels, mask=mask, area=area, corner_um=corner)
+
+
+def _load_pieces(sample: Sample, mpp: float, task: str) -> Iterator[Labelled]:
+    if sample.public:
+        yield from _cut(load_sample(sample, mpp, task))
+        return
     if TASKS[task].fluorescent:
         yield load_sample(sample, mpp, task)
         return
@@ -59,6 +103,15 @@ def load_pieces(sample: Sample, mpp: float, task: str = "vessels") -> Iterator[L
 
 def load_sample(sample: Sample, mpp: float | None, task: str = "vessels") -> Labelled:
     """Read the whole image and its labels at the scale `mpp`; None is the image's own."""
+    if sample.public:
+        check_task(sample.public, task)
+        with _opened(sample) as image:
+            mpp = mpp or sample.public.mpp
+            box = image.box(mpp)
+            _check_size(sample, box.width * box.height)
+            labels = read_labels(sample.public, task, image, mpp)
+            pixels = _pixels(sample, image, box, mpp)
+            return _labelled(sample, pixels, mpp, _image_digest(sample, image), labels)
     if TASKS[task].fluorescent:
         return label_flatmount(sample, open_sample(sample), mpp, task)
     with _opened(sample) as image:
@@ -218,6 +271,7 @@ def _labelled(
         digest=digest,
         group=sample.group,
         split=sample.split,
+        sparse=sample.sparse,
         **labels,
     )
 

@@ -2,10 +2,12 @@
 
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import tifffile
-from PIL import Image
+from PIL import Image, PngImagePlugin
 from scipy import ndimage, sparse
 
 from angioray.errors import InputError
@@ -17,16 +19,10 @@ _MANY_LABELS = 10
 
 def read_mask(path: str, shape: tuple[int, int]) -> np.ndarray:
     """Return the (h, w) uint8 mask, 1 on the foreground, of an image of `shape` (h, w)."""
-    try:
+    with _reading(path):
         data = storage.read_bytes(path)
         decode = _decode_tiff if names.has_suffix(path, ".tif", ".tiff") else _decode_picture
         pixels, lossy = decode(data, path, shape)
-    except FileNotFoundError as error:
-        raise InputError(f"{path} does not exist. Check the path.") from error
-    except (OSError, ValueError, RuntimeError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(
-            f"{path} cannot be read as a mask ({error}). Save the mask as PNG or TIFF."
-        ) from error
     colors = _flatten(pixels)
     mask = _from_jpeg(colors) if lossy else _from_exact(colors)
     if mask is None:
@@ -38,6 +34,25 @@ def read_mask(path: str, shape: tuple[int, int]) -> np.ndarray:
             "Save a PNG with 255 on the class to learn and 0 everywhere else."
         )
     return mask.astype(np.uint8)
+
+
+def read_codes(path: str) -> np.ndarray:
+    """Return the (h, w) class numbers in a PNG, as they are stored."""
+    with _reading(path):
+        codes = np.asarray(PngImagePlugin.PngImageFile(io.BytesIO(storage.read_bytes(path))))
+    return codes if codes.ndim == 2 else codes[..., 0]
+
+
+@contextmanager
+def _reading(path: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise InputError(f"{path} does not exist. Check the path.") from error
+    except (OSError, ValueError, RuntimeError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(
+            f"{path} cannot be read as a mask ({error}). Save the mask as PNG or TIFF."
+        ) from error
 
 
 def resample_mask(

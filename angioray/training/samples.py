@@ -7,16 +7,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from angioray.annotations.matching import image_names
-from angioray.errors import InputError, UsageError
+from angioray.errors import UsageError
 from angioray.sources import names, storage, tables, tcga
 from angioray.sources.folders import entries, identity, is_folder, walk
-from angioray.sources.inputs import check_mpp
+from angioray.sources.inputs import check_mpp, listing_errors
 from angioray.sources.storage import PathLike
+from angioray.training.public.entries import Entry
+from angioray.training.public.sets import find_entries
 
 _SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["validation", "val", "valid", "validate", "dev"], "validation"),
     **dict.fromkeys(["test", "testing", "holdout"], "test"),
+}
+_REVIEWED = {
+    **dict.fromkeys(["true", "yes", "y", "t", "1", "1.0"], True),
+    **dict.fromkeys(["false", "no", "n", "f", "0", "0.0"], False),
 }
 
 
@@ -32,23 +38,20 @@ class Sample:
     mpp: float | None = None
     scene: int | None = None
     channel: str | None = None
+    sparse: bool = False
+    """Whether only some of the objects are labelled. It serves to train, and never to score."""
+    public: Entry | None = None
 
 
 def list_samples(
     folders: Sequence[PathLike], *, mpp: float | None = None, channel: str | None = None
 ) -> list[Sample]:
-    """Return the samples of each folder: the rows of its samples.csv, or else all its images."""
+    """Return each folder's samples: the rows of its samples.csv, its images, or public sets."""
     check_mpp(mpp, "--mpp")
     samples: list[Sample] = []
     for url in {identity(url): url for url in map(storage.absolute, folders)}.values():
-        try:
+        with listing_errors(url):
             samples += _list_folder(url, mpp)
-        except InputError as error:
-            raise UsageError(str(error)) from error
-        except UsageError:
-            raise
-        except Exception as error:  # Each kind of storage has errors of its own types.
-            raise UsageError(f"{url} cannot be listed ({error}). Check the path.") from error
     if not samples:
         raise UsageError("There is no training data. Name a folder with images/ and labels/.")
     counts = Counter(sample.name for sample in samples)
@@ -113,11 +116,16 @@ def _list_folder(url: str, mpp: float | None) -> list[Sample]:
     if len(sheets) > 1:
         raise UsageError(f"Both {sheets[0]} and {sheets[1]} exist. Name the one to use.")
     images, labels = _Shelf(url, "images"), _Shelf(url, "labels")
+    if not (sheets or labels.files) and (public := find_entries(url)):
+        return [
+            replace(_sample(e.image, e.labels, e.mpp, e.group), sparse=e.sparse, public=e)
+            for e in public
+        ]
     samples = _read_sheet(sheets[0], images, labels, mpp) if sheets else _pair(images, labels, mpp)
     if not samples:
         raise UsageError(
             f"{url} has no samples. Put images in images/ and masks of the same names in "
-            "labels/, or list them in samples.csv."
+            "labels/, list them in samples.csv, or name an unpacked BCSS, PUMA or HuBMAP download."
         )
     return samples
 
@@ -136,7 +144,8 @@ def _pair(images: _Shelf, labels: _Shelf, mpp: float | None) -> list[Sample]:
 
 def _read_sheet(url: str, images: _Shelf, labels: _Shelf, mpp: float | None) -> list[Sample]:
     samples: dict[tuple[str, int | None], Sample] = {}
-    for row in tables.read_table(url, "image", ["labels", "group", "split", "mpp", "scene"]):
+    optional = ["labels", "group", "split", "mpp", "scene", "reviewed"]
+    for row in tables.read_table(url, "image", optional):
         image = images.resolve(row, "image")
         sample = _sample(
             image,
@@ -147,6 +156,7 @@ def _read_sheet(url: str, images: _Shelf, labels: _Shelf, mpp: float | None) -> 
             row.text("group"),
             _split(row),
         )
+        sample = replace(sample, sparse=not _is_reviewed(row))
         if (scene := row.number("scene")) is not None:
             sample = replace(sample, name=f"{sample.name}-scene{scene:g}", scene=int(scene))
         if samples.setdefault((image, sample.scene), sample) != sample:
@@ -183,6 +193,15 @@ def _split(row: tables.Row) -> str | None:
     raise UsageError(
         f"{row.where}: {text!r} is not a split. Write train, validation or test, or leave it empty."
     )
+
+
+def _is_reviewed(row: tables.Row) -> bool:
+    text = row.optional("reviewed") or "true"
+    if text.lower() not in _REVIEWED:
+        raise UsageError(
+            f"{row.where}: reviewed is {text!r}. Write true, or false if labels may be missing."
+        )
+    return _REVIEWED[text.lower()]
 
 
 def _is_note(url: str) -> bool:

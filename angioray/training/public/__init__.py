@@ -1,0 +1,1 @@
+"""Public training sets, read just as they download."""
