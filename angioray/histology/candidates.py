@@ -11,7 +11,7 @@ import shapely
 from angioray.geometry.boxes import Bounds, Box
 from angioray.geometry.outlines import trace
 from angioray.geometry.regions import mask_region, pixels_inside
-from angioray.histology.fields import random_fields
+from angioray.histology.fields import MIN_ANALYZED_FRACTION, Field, random_fields
 from angioray.histology.tissue import find_tissue
 from angioray.histology.tumor import TumorFinder
 from angioray.histology.vessels import VesselSizes, form_vessels
@@ -70,10 +70,8 @@ def _boxes(slide: Input, image: Image, taken: Sequence[Bounds], search: Search) 
     if (tumor := TumorFinder()(slide, image, tissue)) is not None:
         region &= tumor
     parts = shapely.get_parts(region)
-    pieces = np.array([shapely.MultiPolygon(list(parts[shapely.area(parts) > 0]))])
     side, boxes = round(search.side_um / FIELD_MPP), []
-    draws, key = 4 * search.per_slide, f"{slide.id}/{search.round}"
-    for field in random_fields(pieces, side * FIELD_MPP, draws, search.seed, key):
+    for field in _spread(parts, side * FIELD_MPP, 4 * search.per_slide, search, slide):
         left, top = (round(um / FIELD_MPP - side / 2) for um in (field.x_um, field.y_um))
         box = Box(left, top, left + side, top + side)
         square = shapely.box(*np.multiply(box, FIELD_MPP))
@@ -82,7 +80,23 @@ def _boxes(slide: Input, image: Image, taken: Sequence[Bounds], search: Search) 
         glass = tissue.empty[pixels_inside(square, tissue.mpp, tissue.empty.shape)]
         if glass.mean() <= _MAX_GLASS_FRACTION:
             boxes.append(box)
+            earlier |= square
     return boxes[: search.per_slide]
+
+
+def _spread(
+    pieces: np.ndarray, side_um: float, count: int, search: Search, slide: Input
+) -> list[Field]:
+    """Return about `count` squares in random order, shared among the pieces by their area."""
+    key = f"{slide.id}/{search.round}"
+    rng = np.random.default_rng(list(f"{search.seed}/{key}".encode(errors="replace")))
+    pieces = pieces[shapely.area(pieces) >= MIN_ANALYZED_FRACTION * side_um**2]
+    if not len(pieces):
+        return []
+    areas, fields = shapely.area(pieces), []
+    for piece, share in zip(pieces, rng.multinomial(count, areas / areas.sum()), strict=True):
+        fields += random_fields(np.array([piece]), side_um, int(share), search.seed, key)
+    return [fields[index] for index in rng.permutation(len(fields))]
 
 
 def _at(box: Box, mpp: float, stride: int = 1) -> Box:

@@ -94,3 +94,12 @@ def test_geojson_counts_from_the_scan_bounds(tmp_path):
     assert feature["properties"]["measurements"] == {"area": 25}
     (tmp_path / "a.geojson").write_bytes(data)
     assert read_outlines(tmp_path / "a.geojson", origin=(100, 200))[0].shape.equals(shape)
+
+
+def test_fields_keep_to_the_tumor(phantom, tmp_path):
+    tumor = PathObject(shapely.box(400, 300, 900, 900), "Tumor", (0, 0, 0))
+    (regions := tmp_path / "a.geojson").write_bytes(encode([tumor]))
+    slide = Input(str(phantom[1] / "at-0.5.svs"), "a", "a", regions=str(regions))
+    found = find_candidates(slide, [], Search(100, 8, 0, 1), None)
+    assert found
+    assert all((shapely.box(*each.box) & tumor.shape).area > 0.78 * 200**2 for each in found)
