@@ -107,7 +107,9 @@ def vessels(
         find_tumor = replace(finder, load_model=partial(workers.load, "tumor") if tumor else None)
         for outcome in run_blocks(
             sources,
-            partial(plan_slide, mpp=card.mpp, block_px=side, find_tumor=find_tumor),
+            partial(
+                plan_slide, mpp=card.mpp, block_px=side, find_tumor=find_tumor, colors=card.colors
+            ),
             lambda: BlockSegmenter(
                 workers.load("vessels"), settings, workers.load("cells") if cells else None
             ),
@@ -167,6 +169,8 @@ def _commit(folder: ResultsFolder, slide: Input, row: dict[str, Any], outcome: O
         folder.fail(slide.id, row, outcome.error)
         return
     warn_of_overruled_mpp(slide, outcome.plan.recorded_mpp)
+    if warning := outcome.plan.quality.warning():
+        _log.warning("%s may be measured wrongly. %s", slide.id, warning)
     measures, parts = outcome.result
     folder.commit(slide.id, {**row, "status": "ok", **measures}, parts)
 

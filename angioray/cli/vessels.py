@@ -22,6 +22,7 @@ _COLUMNS = {
     "hot spot": ("hotspot_mvd_per_mm2", ".1f"),
     "area fraction": ("vessel_area_fraction", ".2%"),
     "tumor cells": ("perivascular_tumor_fraction", ".1%"),
+    "flags": ("quality_flags", ""),
 }
 
 

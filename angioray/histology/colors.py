@@ -59,7 +59,7 @@ def _glass(picture: np.ndarray) -> tuple[np.ndarray, float]:
 def stained(colors: Colors) -> np.ndarray:
     """Mark what has a color. Dust, shadows and coverslip edges are dark, but gray."""
     chroma = colors.chroma
-    membranes = (chroma >= 4) & (_texture(colors) >= 5)
+    membranes = (chroma >= 4) & (texture(colors) >= 5)
     distinct = (chroma > colors.darkness // 8) & (chroma >= round(colors.noise) + 3)
     return distinct & ((chroma >= 9) | membranes)
 
@@ -115,7 +115,7 @@ def _on_glass(
     if not bare.any():
         return bare
     clear = bare & ~dilated(tissue, 2 * _px(_CLEAR_OF_TISSUE_UM, mpp) + 1)
-    smooth = bare & (_texture(colors) <= 8 + round(colors.noise))
+    smooth = bare & (texture(colors) <= 8 + round(colors.noise))
     labels, areas = regions(candidates)
     n_bare, n_smooth, n_clear, n_by_tissue = (
         np.bincount(labels[part], minlength=len(areas)) for part in (bare, smooth, clear, by_tissue)
@@ -165,7 +165,7 @@ def _with_fringe(
     return strokes
 
 
-def _texture(colors: Colors) -> np.ndarray:
+def texture(colors: Colors) -> np.ndarray:
     """Return the contrast of thin lines and spots, which a step or a slope has none of."""
     upper = cv2.morphologyEx(colors.darkness, cv2.MORPH_CLOSE, _NEIGHBORS)
     return cv2.subtract(upper, cv2.morphologyEx(colors.darkness, cv2.MORPH_OPEN, _NEIGHBORS))

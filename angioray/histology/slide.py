@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import cv2
@@ -16,6 +16,7 @@ from angioray.geometry.boxes import Bounds, Box
 from angioray.geometry.outlines import Outlines, join, trace
 from angioray.geometry.regions import mask_region, pixels_inside, rasterize
 from angioray.histology.perivascular import SLACK_UM, detect_near, select_cells
+from angioray.histology.quality import Quality, measure_quality
 from angioray.histology.summary import FieldSettings, Summary, summarize
 from angioray.histology.tissue import Tissue, find_tissue
 from angioray.histology.tumor import TumorFinder
@@ -61,6 +62,7 @@ class SlidePlan:
     picture: bytes
     """A JPEG of the whole slide, at `picture_mpp`."""
     picture_mpp: float
+    quality: Quality
 
     @property
     def pixel_um(self) -> tuple[float, float]:
@@ -89,9 +91,16 @@ class SlideResult:
 
 
 def plan_slide(
-    slide: Input, mpp: float, block_px: int, find_tumor: TumorFinder | None = None
+    slide: Input,
+    mpp: float,
+    block_px: int,
+    find_tumor: TumorFinder | None = None,
+    colors: dict[str, Any] | None = None,
 ) -> tuple[SlidePlan, list[Block]]:
-    """Find the tissue and the tumor, and the blocks at scale `mpp` that cover what they share."""
+    """Find the tissue and the tumor, and the blocks at scale `mpp` that cover what they share.
+
+    `colors` is the model's `Card.colors`.
+    """
     with open_image(slide.path, mpp=slide.mpp, scene=slide.scene) as image:
         tissue = find_tissue(image)
         if min(tissue.mask.shape) < 2:
@@ -119,6 +128,7 @@ def plan_slide(
             tissue.empty,
             tissue.mpp,
             *_picture(image, tissue),
+            measure_quality(image, tissue, measured, colors or {}),
         )
     return plan, plan_blocks(whole, block_px, cells)
 
@@ -219,6 +229,8 @@ def finish_slide(
         "tissue_area_mm2": tissue.area / 1e6,
         "unreadable_area_mm2": lost_um2 / 1e6,
         **summary.measures,
+        **asdict(plan.quality),
+        "quality_flags": plan.quality.flags,
     }
     return SlideResult(measures, columns, region, summary, cell_columns)
 

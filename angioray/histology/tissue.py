@@ -21,7 +21,7 @@ import numpy as np
 
 from angioray.errors import InputError
 from angioray.geometry.boxes import Bounds, Box
-from angioray.histology.colors import Colors, balance, ink, stained
+from angioray.histology.colors import Colors, balance, ink, stained, texture
 from angioray.histology.masks import dilated, opened, regions
 from angioray.images.reader import Image
 from angioray.sources import storage
@@ -45,6 +45,8 @@ class Tissue:
     empty: np.ndarray
     """(h, w) bool: what looks like glass, inside `mask` or outside."""
     unreadable: list[Bounds]
+    ink: np.ndarray
+    """(h, w) bool: pen strokes and black areas, on glass or over tissue."""
 
 
 def find_tissue(image: Image) -> Tissue:
@@ -53,17 +55,21 @@ def find_tissue(image: Image) -> Tissue:
     box = image.box(mpp)
     # A level's own JPEG blocks spread color several pixels onto the glass; a finer one's, less.
     patch = image.read(box, mpp, oversampling=2)
-    mask, empty = tissue_masks(patch.pixels, mpp, name=storage.name(image.info.path))
+    mask, empty, marks = _masks(patch.pixels, mpp, storage.name(image.info.path))
     for bounds in patch.unreadable:
         lost = Box(*(round(side / mpp) for side in bounds)).overlap(box).within(box)
         mask[lost] = empty[lost] = False
-    return Tissue(mpp, patch.pixels, mask, empty, patch.unreadable)
+    return Tissue(mpp, patch.pixels, mask, empty, patch.unreadable, marks)
 
 
 def tissue_masks(
     picture: np.ndarray, mpp: float, *, name: str = "The picture"
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return `Tissue.mask` and `Tissue.empty` for an (h, w, 3) RGB picture."""
+    return _masks(picture, mpp, name)[:2]
+
+
+def _masks(picture: np.ndarray, mpp: float, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     colors = balance(picture)
     if fault := _fault(colors):
         raise InputError(f"{name} {fault}. Use a bright-field color scan of H&E or an immunostain.")
@@ -72,22 +78,37 @@ def tissue_masks(
     mask = ~opened(~(stain & ~marks), 3)  # Bridge the gaps in thin membranes.
     mask = _trimmed(_filled(mask, mpp) & ~marks, colors.darkness)
     mask = _without_specks(opened(mask, 3), mpp)
-    return mask, ~stain & (colors.darkness < 20)
+    return mask, ~stain & (colors.darkness < 20), marks
 
 
 def _fault(colors: Colors) -> str | None:
     """Say why the picture is not of a stained bright-field slide, if it is not."""
     darkness, chroma, count = colors.darkness, colors.chroma, np.count_nonzero
-    lit = count(255 - darkness + chroma > 60)
+    lit = int(count(255 - darkness + chroma > 60))
     mostly_dark = lit < 0.75 * darkness.size or count(darkness > 235) > 0.5 * darkness.size
-    if mostly_dark and count(darkness < 155) <= 0.15 * lit:
+    if mostly_dark and not _is_bright_field(colors, lit):
         return "has a dark background, like a fluorescence or dark-field image"
     # A blank slide has no color either, but nor has it wide areas between white and black.
     if count(chroma > 3) <= 0.001 * chroma.size:
-        shades = opened((darkness > 20) & (darkness < 185), 15)
-        if count(shades) > 0.02 * lit:
+        shades = (darkness > 20) & (darkness < 185)
+        lacy = count(shades & (texture(colors) >= 12)) > 0.1 * lit  # Lung and fat have none.
+        white_on_black = mostly_dark and 2 * count(opened(darkness < 155, 15)) < lit
+        if lacy or white_on_black or count(opened(shades, 15)) > 0.02 * lit:
             return "is gray, and stains are told apart by their color"
     return None
+
+
+def _is_bright_field(colors: Colors, lit: int) -> bool:
+    """Say whether the `lit` pixels of a mostly dark picture are glass and stain."""
+    green = cv2.subtract(colors.green, colors.red) > 12  # Hematoxylin is bluer than it is green.
+    green &= cv2.subtract(colors.blue, colors.green) < 4
+    pale = (colors.darkness < 155) & ~green
+    if np.count_nonzero(pale) > max(0.15 * lit, int(np.count_nonzero(green))):
+        return True
+    # Dense, overstained tissue is purple all over, and still lets some green through.
+    low, high = cv2.min(colors.red, colors.blue), cv2.max(colors.red, colors.blue)
+    purple = (high > 60) & (low > high // 2) & (low > colors.green) & (colors.green >= 12)
+    return bool(np.count_nonzero(purple) > 0.7 * lit)
 
 
 def _filled(mask: np.ndarray, mpp: float) -> np.ndarray:

@@ -60,6 +60,10 @@ SLIDES = _schema(
     ("mean_circularity", _REAL, "Their mean circularity"),
     ("mean_solidity", _REAL, "Their mean solidity"),
     ("mean_elongation", _REAL, "Their mean length over width"),
+    ("blurred_fraction", _REAL, "Share of the sampled fields that are out of focus, 0 to 1"),
+    ("ink_fraction", _REAL, "Share of all the tissue that ink hides, 0 to 1"),
+    ("color_distance", _REAL, "ΔE from the tissue's color to the model's nearest training image"),
+    ("quality_flags", _TEXT, "Which of `blur`, `ink` and `color` are over their limits, or null"),
     *_SOURCE,
 )
 
