@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from angioray.api.train import train
     from angioray.api.vessels import vessels
     from angioray.engine.session import connect
+    from angioray.models.brought import from_torch
 
 __all__ = [
     "AngiorayError",
@@ -29,6 +30,7 @@ __all__ = [
     "connect",
     "demo",
     "evaluate",
+    "from_torch",
     "info",
     "query",
     "submit",
@@ -45,7 +47,7 @@ def __getattr__(name: str) -> Any:
     """Import each command when it is first used: Ray and torch take seconds."""
     if name not in __all__:
         raise AttributeError(f"module 'angioray' has no attribute {name!r}")
-    module = "engine.session" if name == "connect" else f"api.{name}"
+    module = {"connect": "engine.session", "from_torch": "models.brought"}.get(name, f"api.{name}")
     return getattr(importlib.import_module(f"angioray.{module}"), name)
 
 

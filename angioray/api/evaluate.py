@@ -11,7 +11,7 @@ import numpy as np
 from angioray.api.arguments import Paths, as_list, writing
 from angioray.errors import UsageError
 from angioray.models.card import Card
-from angioray.models.file import load_model
+from angioray.models.file import Model, ModelLike, load_model
 from angioray.models.runtime import choose_precision, load_runtime
 from angioray.models.tasks import TASKS
 from angioray.progress import OnProgress, Progress, silent
@@ -31,7 +31,7 @@ Pairs = Sequence[tuple[np.ndarray, np.ndarray]]
 
 
 def evaluate(
-    model: storage.PathLike,
+    model: ModelLike,
     data: Paths,
     *,
     mpp: float | None = None,
@@ -49,7 +49,11 @@ def evaluate(
     """
     if plot and not str(plot).lower().endswith(".png"):
         raise UsageError(f"--plot names a picture to write, so {plot} must end in .png.")
-    if folders.is_folder(other := storage.absolute(model)) and str(model).lower() != "dab":
+    if (
+        not isinstance(model, Model)
+        and str(model).lower() != "dab"
+        and folders.is_folder(other := storage.absolute(model))
+    ):
         reference = storage.absolute(as_list(data)[0])
         if is_results(other) and is_results(reference):
             return _score_points(*pair_results(other, reference), "tips", (), 0, plot)

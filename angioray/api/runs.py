@@ -151,7 +151,7 @@ def _prepare(
             precision = "float32"
         precisions[task] = precision
     gpu = any(
-        model.weights and precisions[task] != "int8" and task != _PLANNING_TASK
+        model.card.arch != "dab" and precisions[task] != "int8" and task != _PLANNING_TASK
         for task, model in models.items()
     )
     units = None if request.divisible else len(todo)

@@ -19,7 +19,7 @@ from angioray.histology.candidates import FIELD_MPP, Candidate, Search, find_can
 from angioray.histology.choosing import choose_fields
 from angioray.images.reader import open_image
 from angioray.images.scenes import split_scenes
-from angioray.models.file import Model, load_model
+from angioray.models.file import Model, ModelLike, load_model
 from angioray.models.runtime import choose_precision, load_runtime
 from angioray.progress import OnProgress, Progress, silent
 from angioray.sources import storage
@@ -38,7 +38,7 @@ def suggest(
     slides: Paths,
     *,
     out: storage.PathLike,
-    model: storage.PathLike | None = None,
+    model: ModelLike | None = None,
     count: int = 20,
     field_um: float = 400.0,
     regions: storage.PathLike | None = None,
@@ -117,7 +117,7 @@ def _look(
     progress: OnProgress,
 ) -> tuple[list[Candidate], dict[Input, str]]:
     """Return the candidates in the order of their slides, and why slides failed."""
-    gpu = bool(model and model.weights and cluster.gpus)
+    gpu = bool(model and model.card.arch != "dab" and cluster.gpus)
     pool = size_pool(cluster, gpu=gpu, units=len(inputs))
 
     def start() -> Callable[[Input], list[Candidate]]:

@@ -14,7 +14,7 @@ from angioray.api.runs import Request, Workers, find_outlines, run, warn_of_over
 from angioray.engine.pipeline import run_whole
 from angioray.errors import UsageError
 from angioray.images.scenes import split_scenes
-from angioray.models.file import load_model
+from angioray.models.file import ModelLike, load_model
 from angioray.models.runtime import MIN_CONFIDENCE, Runtime
 from angioray.progress import OnProgress, Progress, silent
 from angioray.reports.flatmount_overlay import draw_flatmount
@@ -35,8 +35,8 @@ def tips(
     model: PathLike | None = None,
     mpp: float | None = None,
     channel: str | int | None = None,
-    avascular_model: PathLike | None = None,
-    tuft_model: PathLike | None = None,
+    avascular_model: ModelLike | None = None,
+    tuft_model: ModelLike | None = None,
     outlines: PathLike | None = None,
     avascular_outlines: PathLike | None = None,
     tuft_outlines: PathLike | None = None,

@@ -3,33 +3,35 @@
 import hashlib
 import logging
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-import torch
-
 from angioray.api.arguments import Paths, as_list, writing
-from angioray.engine.session import connect
-from angioray.engine.training import TrainingRun, count_workers, fit
+from angioray.engine.session import Cluster, connect
+from angioray.engine.training import Trained, TrainingRun, count_workers, fit
 from angioray.errors import UsageError
-from angioray.models.card import ARCHITECTURES, Card
-from angioray.models.file import Model, load_model, save_model
-from angioray.models.networks import Network
+from angioray.models.card import Card
+from angioray.models.file import load_model, save_model
+from angioray.models.runtime import load_runtime
 from angioray.models.tasks import TASKS
 from angioray.progress import OnProgress, Progress, silent
 from angioray.reports.loss_plot import draw_losses
 from angioray.sources import storage
-from angioray.training.batches import Sampler, color_statistics
+from angioray.training.balance import balance
+from angioray.training.batches import Sampler
+from angioray.training.folds import pool, tally
 from angioray.training.int8 import with_int8
 from angioray.training.labelled import Labelled, check_minority_foreground
 from angioray.training.loading import load_pieces
-from angioray.training.recipes import RECIPES, Recipe
-from angioray.training.samples import list_samples
-from angioray.training.splits import seen_hashes, split_samples
+from angioray.training.recipes import choose_recipe
+from angioray.training.samples import Sample, list_samples
+from angioray.training.splits import deal_folds, split_samples
+from angioray.training.start import first_model
+from angioray.training.validation import validate
 from angioray.version import __version__
 
 _log = logging.getLogger(__name__)
-_MAX_CLASSES = 32
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,10 @@ def train(
     data: Paths,
     *,
     out: storage.PathLike,
-    arch: str = "fast",
+    arch: str | None = None,
+    encoder: str | None = None,
+    init: storage.PathLike | None = None,
+    folds: int | None = None,
     workers: int | None = None,
     steps: int | None = None,
     batch: int | None = None,
@@ -65,64 +70,65 @@ def train(
     """Train a model and write it to `out`, with a loss plot beside it.
 
     `mpp` is the pixel size of the images, and `model_mpp` the scale that the model works at.
+    `init` is a model to fine-tune. With `folds`, so many more models are trained first, and
+    `card.cross_validation` says how they did on the groups that each was kept from.
     After an interruption, the same call goes on from its last checkpoint.
     """
-    changes = {"steps": steps, "batch": batch, "crop_px": crop_px, "mpp": model_mpp}
-    recipe = _recipe(task, arch, {k: v for k, v in changes.items() if v is not None})
+    start = None if init is None else load_model(init, task)
+    changes: dict[str, Any] = {"steps": steps, "batch": batch, "crop_px": crop_px, "mpp": model_mpp}
+    changes |= {"encoder": encoder, "encoder_rate": None if pretrained else 1.0}
+    arch, recipe = choose_recipe(task, arch, start.card if start else None, **changes)
     if seed < 0:
         raise UsageError("--seed must be 0 or more.")
-    path, shape = storage.absolute(out), ARCHITECTURES[arch]
+    path, known = storage.absolute(out), start.card.seen if start else ()
     _check_replaceable(path)
-
     listed = list_samples(as_list(data), mpp=mpp, channel=channel)
-    samples: list[Labelled] = []
-    for done, sample in enumerate(listed):
-        progress(Progress("Reading the training data", done, len(listed), "images"))
-        pieces = load_pieces(sample, recipe.mpp, task)
-        samples += [next(pieces).identity()] if sample.split == "test" else pieces
-    if not TASKS[task].points and task != "tumor":
-        check_minority_foreground([sample for sample in samples if sample.split != "test"])
-    training, validation = split_samples(samples, seed)
-    about = {
-        "angioray_version": __version__,
-        "training_images": len({piece.name for piece in training}),
-        "validation_images": len({piece.name for piece in validation}),
-        "pretrained": pretrained,
-        "seed": seed,
-        **asdict(recipe),
-    }
-    card = Card(
-        task,
-        arch,
-        recipe.mpp,
-        shape.stride,
-        shape.halo_px,
-        *color_statistics(training),
-        cell_px=recipe.cell_px,
-        classes=_classes(training) if task == "cells" else (),
-        min_distance_um=recipe.min_distance_um,
-        seen=tuple(seen_hashes(training + validation)),
-        training=about,
-    )
-    if card.classes and (rare := {c for s in validation for c in s.classes} - set(card.classes)):
-        _log.warning("No training image has the class %s.", ", ".join(sorted(rare)))
+    samples = _read(listed, task, recipe.mpp, progress)
+
+    def prepare(training: list[Labelled], validation: list[Labelled]) -> TrainingRun:
+        model = first_model(
+            task, arch, recipe, training, validation, seed=seed, pretrained=pretrained, init=start
+        )
+        about = {
+            "angioray_version": __version__,
+            "training_images": len({piece.name for piece in training}),
+            "validation_images": len({piece.name for piece in validation}),
+            "pretrained": pretrained,
+            "init": start and start.id,
+            "seed": seed,
+            **asdict(recipe),
+        }
+        model = replace(model, card=replace(model.card, training=about))
+        sampler = Sampler(training, recipe, model.card.classes)
+        return TrainingRun(model, recipe, sampler, validation, seed)
+
+    sides = split_samples(list(samples), seed, known)
+    dealt = [] if folds is None else deal_folds(list(samples), folds, seed, known)
+    run = prepare(*sides)
     progress(Progress("Starting"))
-    sampler = Sampler(training, recipe, card.classes)
-    run = TrainingRun(_first_weights(card, seed, pretrained), recipe, sampler, validation, seed)
-    checkpoints = f"{path}.checkpoints-{_identify(card, training + validation)}"
+    checkpoints = f"{path}.checkpoints-{_identify(run.start.card, [*sides[0], *sides[1]])}"
+    threads, tallies = cpus or os.cpu_count() or 1, []
     with writing(out), connect(address, cpus=cpus) as cluster:
         workers = count_workers(cluster, workers, recipe.batch)
         if storage.exists(checkpoints):
             _log.info("Going on from the last checkpoint in %s.", checkpoints)
-        trained = fit(run, cluster, workers, checkpoints, progress)
+        for number, fold in enumerate(dealt, 1):
+            name = f"fold {number} of {folds}"
+            part, place = prepare(fold.training, fold.validation), f"{checkpoints}/{number}-{folds}"
+            model = _fit(part, cluster, workers, threads, place, _named(progress, name)).model
+            runtime = load_runtime(model, "float32", threads=threads)
+            tallies += [tally(runtime, {samples[piece] for piece in group}) for group in fold.held]
+        trained = _fit(run, cluster, workers, threads, f"{checkpoints}/all", progress)
 
+    model = trained.model
+    if tallies:
+        figures = {"folds": folds, **pool(tallies, task)}
+        model = replace(model, card=replace(model.card, cross_validation=figures))
     progress(Progress("Checking accuracy in int8"))
-    threads = cpus or os.cpu_count() or 1
     try:
-        model = with_int8(trained.model, sampler.calibration_crops(), validation, threads)
+        model = with_int8(model, run.sampler.calibration_crops(), run.validation, threads)
     except Exception as error:  # It must not cost the trained weights.
         _log.warning("The model has no int8 form, so CPUs will use float32. (%s)", error)
-        model = trained.model
     plot = f"{path.removesuffix('.safetensors')}.loss.png"
     with writing(out):
         model = save_model(model, path)
@@ -132,34 +138,42 @@ def train(
     return TrainedModel(path, model.id, model.card, plot)
 
 
-def _recipe(task: str, arch: str, changes: dict[str, Any]) -> Recipe:
-    if task not in RECIPES:
-        raise UsageError(f"There is no task {task!r} to train. Choose from {', '.join(RECIPES)}.")
-    if arch not in RECIPES[task]:
-        raise UsageError(
-            f"There is no architecture {arch!r} for {task}. Choose from {', '.join(RECIPES[task])}."
+def _read(
+    listed: Sequence[Sample], task: str, mpp: float, progress: OnProgress
+) -> dict[Labelled, Sample]:
+    """Return the pieces of each sample. Of a test sample, only what identifies it is kept."""
+    samples: dict[Labelled, Sample] = {}
+    for done, sample in enumerate(listed):
+        progress(Progress("Reading the training data", done, len(listed), "images"))
+        pieces = load_pieces(sample, mpp, task)
+        samples |= dict.fromkeys(
+            [next(pieces).identity()] if sample.split == "test" else pieces, sample
         )
-    recipe = replace(RECIPES[task][arch], **changes)
-    if recipe.steps < 1 or recipe.batch < 2:
-        raise UsageError("--steps must be 1 or more, and --batch 2 or more.")
-    if recipe.crop_px not in range(64, 2049, 32):
-        raise UsageError(f"--crop can be 64 to 2048 pixels in steps of 32, not {recipe.crop_px}.")
-    if not 0.1 <= recipe.mpp <= 40:
-        raise UsageError(f"--model-mpp can be 0.1 to 40 µm/px, not {recipe.mpp}.")
-    return recipe
+    if not TASKS[task].points and task != "tumor":
+        check_minority_foreground([sample for sample in samples if sample.split != "test"])
+    return samples
 
 
-def _classes(samples: list[Labelled]) -> tuple[str, ...]:
-    classes = tuple(sorted({name for sample in samples for name in sample.classes}))
-    if len(classes) > 1 and "" in classes:
-        name = next(sample.name for sample in samples if "" in sample.classes)
-        raise UsageError(f"Some points of {name} have no class. Give every point one.")
-    if len(classes) > _MAX_CLASSES:
-        raise UsageError(
-            f"The points have {len(classes)} classes ({', '.join(classes[:4])}, ...), and the "
-            f"limit is {_MAX_CLASSES}. Check the class column."
-        )
-    return classes if len(classes) > 1 else ()
+def _fit(
+    run: TrainingRun,
+    cluster: Cluster,
+    workers: int,
+    threads: int,
+    checkpoints: str,
+    progress: OnProgress,
+) -> Trained:
+    """Train, and set a vessel model's cutoffs on the validation images."""
+    trained = fit(run, cluster, workers, checkpoints, progress)
+    if run.start.card.task != "vessels":
+        return trained
+    runtime = load_runtime(trained.model, "float32", threads=threads)
+    card = balance(runtime, run.validation)
+    figures: dict[str, Any] = card.validation | validate(runtime, run.validation, card.threshold)
+    return replace(trained, model=replace(trained.model, card=replace(card, validation=figures)))
+
+
+def _named(progress: OnProgress, name: str) -> OnProgress:
+    return lambda event: progress(replace(event, stage=f"{event.stage} {name}"))
 
 
 def _check_replaceable(path: str) -> None:
@@ -168,20 +182,6 @@ def _check_replaceable(path: str) -> None:
             load_model(path)
         except UsageError:
             raise UsageError(f"{path} exists and is not a model. Choose another --out.") from None
-
-
-def _first_weights(card: Card, seed: int, pretrained: bool) -> Model:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        try:
-            weights: dict[str, Any] = Network(card, pretrained=pretrained).state_dict()
-        except OSError as error:
-            raise UsageError(
-                "The pretrained encoder cannot be downloaded from huggingface.co. Train once with "
-                f"a connection, which caches it, or pass --no-pretrained. ({error})"
-            ) from error
-    return Model(card, {name: values.numpy() for name, values in weights.items()})
 
 
 def _identify(card: Card, samples: list[Labelled]) -> str:

@@ -26,7 +26,7 @@ from angioray.histology.tumor import TumorFinder
 from angioray.histology.vessels import VesselSizes
 from angioray.images.scenes import split_scenes
 from angioray.models.card import Card
-from angioray.models.file import load_model
+from angioray.models.file import ModelLike, load_model
 from angioray.models.runtime import block_px
 from angioray.progress import OnProgress, Progress, silent
 from angioray.reports.density_map import draw_density
@@ -43,7 +43,7 @@ _BLOCK_SIZES = range(32, 8193)
 def vessels(
     slides: Paths,
     *,
-    model: storage.PathLike,
+    model: ModelLike,
     out: storage.PathLike,
     mpp: float | None = None,
     precision: str | None = None,
@@ -51,7 +51,7 @@ def vessels(
     dry_run: bool = False,
     regions: storage.PathLike | None = None,
     region_class: str | None = None,
-    tumor_model: storage.PathLike | None = None,
+    tumor_model: ModelLike | None = None,
     tumor_gap_um: float | None = None,
     cell_model: storage.PathLike | None = None,
     perivascular_um: float = SlideSettings.perivascular_um,
@@ -113,7 +113,11 @@ def vessels(
             lambda: BlockSegmenter(
                 workers.load("vessels"), settings, workers.load("cells") if cells else None
             ),
-            partial(_finish, settings=settings, cell_card=cells.card if cells else None),
+            partial(
+                _finish,
+                settings=replace(settings, min_confidence=card.min_confidence),
+                cell_card=cells.card if cells else None,
+            ),
             workers.pool,
         ):
             if outcome.complete:

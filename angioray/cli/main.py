@@ -25,6 +25,7 @@ from angioray.cli.options import (
 from angioray.cli.query import query
 from angioray.cli.status import status
 from angioray.cli.submit import submit
+from angioray.cli.suggest import suggest
 from angioray.cli.survival import survival
 from angioray.cli.tips import tips
 from angioray.cli.vessels import vessels
@@ -96,8 +97,13 @@ def train(
     data: Annotated[list[str], Argument(help="Folders with images/ and labels/.")],
     out: Annotated[str, Option(help="The model file to write.")],
     arch: Annotated[
-        str, Option(help="fast, or a paper's: fcn, fcn8s (vessels), ssd (tips).")
-    ] = "fast",
+        str | None, Option(help="fast (default), or a paper's: fcn, fcn8s (vessels), ssd (tips).")
+    ] = None,
+    encoder: Annotated[str | None, Option(help="A timm encoder for the fast network.")] = None,
+    init: Annotated[str | None, Option(help="A model to fine-tune.")] = None,
+    folds: Annotated[
+        int | None, Option(help="First cross-validate by group, with so many more trainings.")
+    ] = None,
     steps: Annotated[int | None, Option(help="The length of training.")] = None,
     batch: Annotated[int | None, Option(help="Crops in a step.")] = None,
     crop: Annotated[int | None, Option(help="Side of a crop, in pixels.")] = None,
@@ -122,6 +128,9 @@ def train(
             data,
             out=out,
             arch=arch,
+            encoder=encoder,
+            init=init,
+            folds=folds,
             workers=workers,
             steps=steps,
             batch=batch,
@@ -171,6 +180,7 @@ def evaluate(
         tables.print_figures(figures)
 
 
+app.command()(suggest)
 app.command()(vessels)
 app.command()(tips)
 app.command()(query)

@@ -74,6 +74,13 @@ def print_trained(trained: TrainedModel) -> None:
             "loss plot": trained.loss_plot,
         }
     )
+    if figures := dict(trained.card.cross_validation):
+        folds, groups, intervals = map(figures.pop, ("folds", "groups", "intervals"))
+        print_line(f"\nCross-validation: {folds} folds, with 95% intervals over {groups} groups")
+        ranges = {
+            k: "{:.3f}  ({:.3f} to {:.3f})".format(figures[k], *v) for k, v in intervals.items()
+        }
+        print_figures(figures | ranges)
 
 
 def print_figures(figures: Mapping[str, Any]) -> None:

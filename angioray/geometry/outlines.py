@@ -29,6 +29,11 @@ class Outlines:
     cut: np.ndarray
     """True for the pieces that touch a block's border."""
 
+    @property
+    def confidence(self) -> np.ndarray:
+        """The mean score of each one's pixels."""
+        return self.score_sums / np.maximum(self.pixel_counts, 1)
+
     def __getitem__(self, index: np.ndarray) -> "Outlines":
         return Outlines(*(values[index] for values in vars(self).values()))
 

@@ -131,7 +131,8 @@ def _draft(image: Image, box: Box, runtime: Runtime) -> tuple[float, list[shapel
 
     outlines = trace(scores, card.threshold, seen, card.mpp, image.size_um)
     simple = shapely.simplify(
-        form_vessels(outlines, VesselSizes())[0].polygons, _OUTLINE_TOLERANCE_UM
+        form_vessels(outlines, VesselSizes(), min_confidence=card.min_confidence)[0].polygons,
+        _OUTLINE_TOLERANCE_UM,
     )
     moved = shapely.transform(shapely.make_valid(simple), lambda xy: xy / FIELD_MPP - box[:2])
     parts = shapely.get_parts(shapely.intersection(moved, shapely.box(0, 0, box.width, box.height)))

@@ -38,6 +38,8 @@ class SlideSettings:
     sizes: VesselSizes = field(default_factory=VesselSizes)
     fields: FieldSettings = field(default_factory=FieldSettings)
     perivascular_um: float = 50.0
+    min_confidence: float = 0.0
+    """The vessel model's."""
 
     def __post_init__(self) -> None:
         if not 0 < self.perivascular_um <= 500:
@@ -200,7 +202,8 @@ def finish_slide(
 ) -> SlideResult:
     """Join the blocks' outlines into vessels, and measure them over the readable region."""
     sizes, pixel_um = settings.sizes, plan.pixel_um
-    vessels, lumens = form_vessels(join([b.outlines for b in blocks]), sizes, plan.is_empty)
+    outlines = join([block.outlines for block in blocks])
+    vessels, lumens = form_vessels(outlines, sizes, plan.is_empty, settings.min_confidence)
     tissue = shapely.union_all([plan.tissue, *lumens]) if len(lumens) else plan.tissue
     region, lost_um2 = _readable(plan, tissue, blocks)
     columns, shapes = measure_vessels(vessels, region, sizes, pixel_um)

@@ -39,8 +39,10 @@ def form_vessels(
     outlines: Outlines,
     sizes: VesselSizes,
     is_empty: Callable[[shapely.Polygon], bool] = lambda hole: False,
+    min_confidence: float = 0,
 ) -> tuple[Outlines, np.ndarray]:
     """Return the vessels that whole `outlines` make, and the lumens filled for being empty."""
+    outlines = outlines[outlines.confidence >= min_confidence]
     rings, owner = shapely.get_rings(outlines.polygons, return_index=True)
     inner = np.flatnonzero(np.diff(owner, prepend=-1) == 0)
     holes = shapely.polygons(rings[inner])
@@ -96,7 +98,7 @@ def measure_vessels(
         "width_um": sides.min(axis=1),
         "circularity": 4 * np.pi * area / perimeter**2,
         "solidity": area / shapely.area(hulls),
-        "confidence": vessels.score_sums / np.maximum(vessels.pixel_counts, 1),
+        "confidence": vessels.confidence,
         "geometry": shapely.to_wkb(stored),
     }, shapes
 

@@ -1,5 +1,6 @@
 """Networks in torch: on CUDA, and during training."""
 
+import copy
 from collections.abc import Callable
 
 import numpy as np
@@ -11,6 +12,8 @@ from angioray.models.networks import Network
 
 
 def build(model: Model) -> Network:
+    if model.module is not None:
+        return Network(model.card, module=copy.deepcopy(model.module)).eval()
     network = Network(model.card)
     try:
         network.load_state_dict({name: torch.tensor(w) for name, w in model.weights.items()})

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 from dataclasses import asdict, dataclass, field
 from importlib.resources import files
 from typing import Any
@@ -27,6 +28,14 @@ class Model:
     """The calibrated OpenVINO graph, as bytes. Empty unless it passed its accuracy check."""
     id: str = ""
     """The start of the file's SHA-256."""
+    module: Any = field(default=None, repr=False)
+    """A user's own torch module, in place of weights. It has no file."""
+
+    def __str__(self) -> str:
+        return f"model {self.id}"
+
+
+ModelLike = storage.PathLike | Model
 
 
 def save_model(model: Model, path: storage.PathLike) -> Model:
@@ -43,9 +52,9 @@ def save_model(model: Model, path: storage.PathLike) -> Model:
     return Model(model.card, model.weights, model.int8, _identify(data))
 
 
-def load_model(path: storage.PathLike, task: str | None = None) -> Model:
+def load_model(path: ModelLike, task: str | None = None) -> Model:
     """Read a model file, or return the built-in model of that name. It must be one for `task`."""
-    model = _load(path)
+    model = path if isinstance(path, Model) else _load(path)
     if task not in (None, model.card.task):
         raise UsageError(
             f"{path} is a model for {model.card.task}, and one for {task} is needed here. "
@@ -76,7 +85,9 @@ def _load(path: storage.PathLike) -> Model:
         del described["format_version"]
         described.update({k: tuple(v) for k, v in described.items() if isinstance(v, list)})
         card = Card(**described)
-        _check(card)
+        check_card(card)
+        if card.stride != ARCHITECTURES[card.arch].stride:
+            raise ValueError("The stride is not the architecture's")
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
         raise UsageError(f"{path} is not an angioray model, or is damaged. {remedy}") from error
     weights, int8 = (
@@ -86,14 +97,15 @@ def _load(path: storage.PathLike) -> Model:
     return Model(card, weights, int8, _identify(data))
 
 
-def _check(card: Card) -> None:
+def check_card(card: Card) -> None:
     if not (
-        card.stride == ARCHITECTURES[card.arch].stride
-        and isinstance(card.stride, int)
+        isinstance(card.stride, int)
         and isinstance(card.halo_px, int)
         and card.halo_px in range(0, 1025, card.stride)
         and 0 < card.threshold < 1
+        and 0 <= card.min_confidence < 1
         and len(card.mean) == len(card.std) == (1 if TASKS[card.task].fluorescent else 3)
+        and re.fullmatch(r"\w+(\.[\w-]+)?", card.encoder)  # With a prefix, timm would fetch it.
         and card.cell_px in (2, 4, 8)
         and 0 <= card.min_distance_um <= 100
         and all(map(math.isfinite, card.mean))

@@ -6,33 +6,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from angioray.models.card import Card
+from angioray.models.encoders import CappedRelu, build_encoder
 from angioray.models.tasks import TASKS
 
 
-class _CappedRelu(nn.Hardtanh):
-    """A few pretrained channels reach a hundred times the usual values, which ruins int8."""
-
-    def __init__(self, inplace: bool = True) -> None:
-        super().__init__(0.0, 20.0, inplace)
-
-
 class Fast(nn.Module):
-    """ResNet-18 down to stride 16, with a thin pyramid decoder back to stride `cell_px`."""
+    """An encoder down to stride 16, with a thin pyramid decoder back to stride `cell_px`."""
 
-    def __init__(
-        self, pretrained: bool, channels: int, outputs: int, cell_px: int, width: int = 48
-    ) -> None:
+    def __init__(self, card: Card, pretrained: bool, outputs: int, width: int = 48) -> None:
         super().__init__()
-        depths = range(cell_px.bit_length() - 2, 4)
-        self.encoder = timm.create_model(
-            "resnet18.a1_in1k",
-            pretrained,
-            in_chans=channels,
-            features_only=True,
-            out_indices=tuple(depths),
-            act_layer=_CappedRelu,
-        )
-        self.lateral = nn.ModuleList(_unit((64, 64, 128, 256)[i], width, 1) for i in depths)
+        self.encoder, depths = build_encoder(card.encoder, pretrained, len(card.mean), card.cell_px)
+        self.lateral = nn.ModuleList(_unit(depth, width, 1) for depth in depths)
         self.blend = nn.ModuleList(_unit(width, width, 3) for _ in depths[1:])
         self.head = nn.Conv2d(width, outputs, 1)
         assert self.head.bias is not None
@@ -112,14 +96,18 @@ class Network(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, card: Card, *, pretrained: bool = False) -> None:
+    def __init__(
+        self, card: Card, *, pretrained: bool = False, module: nn.Module | None = None
+    ) -> None:
         super().__init__()
         self.points = TASKS[card.task].points
         self.enlarge = card.cell_px if card.arch == "fast" and not self.points else 1
         self.network: nn.Module
-        if card.arch == "fast":
+        if module is not None:
+            self.network = module
+        elif card.arch == "fast":
             outputs = 3 + len(card.classes) if self.points else 1
-            self.network = Fast(pretrained, len(card.mean), outputs, card.cell_px)
+            self.network = Fast(card, pretrained, outputs)
         elif card.arch == "ssd":
             self.network = Ssd(pretrained)
         else:
@@ -129,7 +117,10 @@ class Network(nn.Module):
 
     def logits(self, pixels: Tensor) -> Tensor:
         """Return (n, channels, rows, columns)."""
-        planes = (pixels if pixels.dim() == 4 else pixels.unsqueeze(3)).permute(0, 3, 1, 2)
+        planes = pixels if pixels.dim() == 4 else pixels.unsqueeze(3)
+        return self.of_planes(planes.permute(0, 3, 1, 2))
+
+    def of_planes(self, planes: Tensor) -> Tensor:
         logits = self.network((planes.float() - self.mean) / self.std).float()
         if self.enlarge > 1:
             return functional.interpolate(logits, scale_factor=float(self.enlarge), mode="bilinear")
@@ -143,7 +134,7 @@ class Network(nn.Module):
 
 def _unit(inputs: int, outputs: int, side: int) -> nn.Module:
     convolution = nn.Conv2d(inputs, outputs, side, padding=side // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), _CappedRelu())
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), CappedRelu())
 
 
 def _score(channels: int) -> nn.Module:

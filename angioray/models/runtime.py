@@ -108,12 +108,13 @@ def load_runtime(model: Model, precision: str, *, threads: int, gpu: bool = Fals
     if model.card.arch == "dab":
         return Runtime(model.card, dab.score)
     choose_precision(model, precision, gpu=gpu)
-    if gpu and precision != "int8":
+    if (gpu and precision != "int8") or model.module is not None:
         import torch
 
         from angioray.models import eager
 
-        device = torch.device("cuda")
+        torch.set_num_threads(threads)
+        device = torch.device("cuda" if gpu else "cpu")
         network = eager.place(eager.build(model), device)
         predict = eager.predictor(network, device, half=precision == "float16")
         return Runtime(model.card, predict, precision)
@@ -125,8 +126,8 @@ def load_runtime(model: Model, precision: str, *, threads: int, gpu: bool = Fals
 
 def block_px(card: Card, precision: str) -> int:
     """Return the default side of a block."""
-    if card.arch == "dab":
-        return 2048
+    if card.arch not in ARCHITECTURES:
+        return 2048 if card.arch == "dab" else 1024
     side = ARCHITECTURES[card.arch].block_px
     return side // 2 if precision == "float32" else side
 

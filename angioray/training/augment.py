@@ -1,5 +1,7 @@
 """Random changes of geometry, stain, light and image quality, for uint8 pixels."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 import simplejpeg
@@ -71,6 +73,23 @@ def add_glass(pixels: np.ndarray, mask: np.ndarray, rng: np.random.Generator) ->
     glass = ramp * np.cos(angle) + ramp[:, None] * np.sin(angle) + waves > rng.uniform(-0.2, 0.3)
     pixels[glass] = _GLASS + rng.integers(-10, 12)
     mask[glass] = 0
+
+
+def paste(
+    crop: Sequence[np.ndarray], donor: Sequence[np.ndarray], rng: np.random.Generator
+) -> None:
+    """Copy the donor's objects into the crop, with a rim of their tissue and a soft edge.
+
+    Each is pixels, mask and weights. A few vessels then appear in every kind of tissue.
+    """
+    side = 2 * int(rng.integers(3, 9)) + 1
+    rim = cv2.dilate(
+        donor[1] * donor[2], cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
+    )
+    share = cv2.GaussianBlur(rim, (0, 0), 2).astype(np.float32) / 255
+    crop[0][:] = cv2.blendLinear(donor[0], crop[0], share, 1 - share)
+    for own, other in zip(crop[1:], donor[1:], strict=True):
+        np.copyto(own, other, where=share > 0.5)
 
 
 def restain(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:

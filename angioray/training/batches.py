@@ -26,10 +26,13 @@ class Sampler:
     ) -> None:
         self._recipe, self._samples = recipe, samples
         self._masks = [sample.mask * np.uint8(255) for sample in samples]
+        self._areas = [
+            np.ones(s.pixels.shape[:2], np.uint8) if s.area is None else s.area for s in samples
+        ]
         self._kinds = [sample.kinds(classes) for sample in samples]
         # Image, x and y of every object, and of places all over the labelled area.
         self._objects = _numbered([_objects(sample) for sample in samples])
-        self._places = _numbered([_places(sample, recipe.crop_px // 8) for sample in samples])
+        self._places = _numbered([_places(area, recipe.crop_px // 8) for area in self._areas])
 
     def batch(self, seed: Sequence[int], size: int) -> Batch:
         rng = np.random.default_rng(seed)
@@ -41,30 +44,36 @@ class Sampler:
         return list(self.batch([0], count).pixels)
 
     def _crop(self, rng: np.random.Generator) -> Batch:
+        recipe = self._recipe
+        crop = self._view(rng, recipe.near_objects)
+        if recipe.paste and rng.random() < recipe.paste:
+            augment.paste(crop, self._view(rng, 1), rng)
+        if recipe.augment == "stain" and recipe.loss != "heat" and rng.random() < 0.15:
+            augment.add_glass(crop.pixels, crop.truth, rng)
+        return crop._replace(pixels=augment.recolor(crop.pixels, recipe, rng))
+
+    def _view(self, rng: np.random.Generator, near_objects: float) -> Batch:
         recipe, side = self._recipe, self._recipe.crop_px
-        index, center = self._choose(rng)
+        index, center = self._choose(rng, near_objects)
         sample = self._samples[index]
         matrix = augment.random_view(center, recipe, rng)
         # A mirror image has true labels if they are a mask, but no flat mount has one beside it.
         mirror = sample.points is None and sample.pixels.ndim == 3
         pixels = augment.cut(sample.pixels, matrix, side, mirror=sample.pixels.ndim == 3)
-        area = np.ones(sample.pixels.shape[:2], np.uint8) if sample.area is None else sample.area
-        weights = augment.cut(area, matrix, side, mirror=mirror)
+        weights = augment.cut(self._areas[index], matrix, side, mirror=mirror)
         if sample.points is None:
             truth = augment.cut(self._masks[index], matrix, side, mirror=mirror)
-            if recipe.augment == "stain" and rng.random() < 0.15:
-                augment.add_glass(pixels, truth, rng)
         else:
             xy = (sample.points - 0.5 - matrix[:, 2]) @ np.linalg.inv(matrix[:, :2]).T + 0.5
             truth = point_targets(xy, self._kinds[index], recipe)
             half = recipe.cell_px // 2
             weights = weights[half :: recipe.cell_px, half :: recipe.cell_px]
-        return Batch(augment.recolor(pixels, recipe, rng), truth, weights)
+        return Batch(pixels, truth, weights)
 
-    def _choose(self, rng: np.random.Generator) -> tuple[int, np.ndarray]:
+    def _choose(self, rng: np.random.Generator, near_objects: float) -> tuple[int, np.ndarray]:
         recipe, side = self._recipe, self._recipe.crop_px
         plain = recipe.augment == "none"
-        if not plain and rng.random() < recipe.near_objects and len(self._objects):
+        if not plain and rng.random() < near_objects and len(self._objects):
             (index, *near), spread = (
                 rng.choice(self._objects),
                 0.35 if recipe.near_objects < 1 else 0.22,
@@ -93,8 +102,7 @@ def _objects(sample: Labelled) -> np.ndarray:
     return cv2.connectedComponentsWithStats(sample.mask)[3][1:]
 
 
-def _places(sample: Labelled, step: int) -> np.ndarray:
-    area = np.broadcast_to(1, sample.pixels.shape[:2]) if sample.area is None else sample.area
+def _places(area: np.ndarray, step: int) -> np.ndarray:
     return (np.argwhere(area[::step, ::step])[:, ::-1] + 0.5) * step
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import Any
 
 import cv2
@@ -18,7 +18,7 @@ from angioray.models.tasks import TASKS
 from angioray.retina.measures import counted_zone, find_tips, segment
 from angioray.training.labelled import Labelled
 from angioray.training.loading import label_flatmount, load_pieces, load_sample, open_sample
-from angioray.training.metrics import Confusion, count_matches
+from angioray.training.metrics import Confusion, count_matches, ratio
 from angioray.training.point_metrics import true_points
 from angioray.training.samples import Sample
 
@@ -57,7 +57,8 @@ def _in_flatmount(
 
 
 def find_vessels(runtime: Runtime, pixels: np.ndarray) -> np.ndarray:
-    return form_vessels(_outlines(runtime, pixels), VesselSizes())[0].polygons
+    outlines, least = _outlines(runtime, pixels), runtime.card.min_confidence
+    return form_vessels(outlines, VesselSizes(), min_confidence=least)[0].polygons
 
 
 def find_regions(runtime: Runtime, pixels: np.ndarray) -> np.ndarray:
@@ -65,10 +66,12 @@ def find_regions(runtime: Runtime, pixels: np.ndarray) -> np.ndarray:
 
 
 def _outlines(runtime: Runtime, pixels: np.ndarray) -> Outlines:
-    card, (height, width) = runtime.card, pixels.shape[:2]
-    size_um = width * card.mpp, height * card.mpp
-    scores = runtime.score_array(pixels)
-    return trace(scores, card.threshold, Box(0, 0, width, height), card.mpp, size_um)
+    return outline_scores(runtime.score_array(pixels), runtime.card.threshold, runtime.card.mpp)
+
+
+def outline_scores(scores: np.ndarray, threshold: float, mpp: float) -> Outlines:
+    height, width = scores.shape
+    return trace(scores, threshold, Box(0, 0, width, height), mpp, (width * mpp, height * mpp))
 
 
 def gather_points(
@@ -87,42 +90,60 @@ def gather_points(
 
 
 def compare_masks(pairs: Iterable[tuple[np.ndarray, Labelled]]) -> dict[str, Any]:
-    """Compare each piece's found polygons with its mask, on the mask's own pixels.
-
-    An object counts where its centroid lies, and may match one whose centroid lies elsewhere.
-    """
-    images: dict[str, Confusion] = defaultdict(Confusion)
-    found, labelled, false, missed = 0, 0, 0, 0
-    for polygons, truth in pairs:
-        predicted = np.zeros(truth.mask.shape, np.int32)
-        for number, polygon in enumerate(polygons, 1):
-            predicted[pixels_inside(polygon, truth.mpp, predicted.shape)] = number
-        _, objects, stats, centers = cv2.connectedComponentsWithStats(truth.mask)
-        objects = objects.astype(np.int32, copy=False)
-        # A labelled sliver below the size of a vessel cannot be missed, nor is it false to find it.
-        counts = stats[:, cv2.CC_STAT_AREA] * truth.mpp**2 >= VesselSizes.min_area_um2
-        counts[0] = False
-        counts[1:] &= _in_area(truth, (centers[1:] + 0.5) * truth.mpp)
-        own = np.append(False, _in_area(truth, shapely.get_coordinates(shapely.centroid(polygons))))
-        images[truth.name] += Confusion.of(
-            truth.counted(predicted) > 0, truth.counted(truth.mask) > 0, truth.mpp**2
-        )
-        found, labelled = found + int(own.sum()), labelled + int(counts.sum())
-        false += int(own.sum()) - count_matches(predicted * own[predicted], objects)
-        missed += int(counts.sum()) - count_matches(predicted, objects * counts[objects])
-    defined = [dice for each in images.values() if (dice := each.measures()["dice"]) is not None]
+    images = list(tally_masks(pairs).values())
+    defined = [dice for each in images if (dice := mask_figures(each)["dice"]) is not None]
     return {
-        **sum(images.values(), Confusion()).measures(),
+        **mask_figures(np.sum(images, axis=0)),
         "mean_image_dice": float(np.mean(defined)) if defined else None,
-        "false_positives": false,
-        "false_negatives": missed,
-        "found": found,
-        "labelled": labelled,
         "images": len(images),
     }
 
 
-def _in_area(truth: Labelled, xy_um: np.ndarray) -> np.ndarray:
+def tally_masks(pairs: Iterable[tuple[np.ndarray, Labelled]]) -> dict[str, np.ndarray]:
+    """Compare each piece's found polygons with its mask, on the mask's own pixels.
+
+    Return each image's sums, for `mask_figures`. An object counts where its centroid lies, and may
+    match one whose centroid lies elsewhere.
+    """
+    images: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(8))
+    for polygons, truth in pairs:
+        predicted = np.zeros(truth.mask.shape, np.int32)
+        for number, polygon in enumerate(polygons, 1):
+            predicted[pixels_inside(polygon, truth.mpp, predicted.shape)] = number
+        objects, counts = labelled_objects(truth)
+        own = np.append(False, in_area(truth, shapely.get_coordinates(shapely.centroid(polygons))))
+        confusion = Confusion.of(
+            truth.counted(predicted) > 0, truth.counted(truth.mask) > 0, truth.mpp**2
+        )
+        false = own.sum() - count_matches(predicted * own[predicted], objects)
+        missed = counts.sum() - count_matches(predicted, objects * counts[objects])
+        images[truth.name] += (*astuple(confusion), false, missed, own.sum(), counts.sum())
+    return images
+
+
+def mask_figures(sums: np.ndarray) -> dict[str, Any]:
+    false, missed, found, labelled = map(int, sums[4:])
+    return {
+        **Confusion(*sums[:4].tolist()).measures(),
+        "count_ratio": ratio(found, labelled),
+        "false_positives": false,
+        "false_negatives": missed,
+        "found": found,
+        "labelled": labelled,
+    }
+
+
+def labelled_objects(truth: Labelled) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mask's objects by number, and for each number whether it counts."""
+    _, objects, stats, centers = cv2.connectedComponentsWithStats(truth.mask)
+    # A labelled sliver below the size of a vessel cannot be missed, nor is it false to find it.
+    counts = stats[:, cv2.CC_STAT_AREA] * truth.mpp**2 >= VesselSizes.min_area_um2
+    counts[0] = False
+    counts[1:] &= in_area(truth, (centers[1:] + 0.5) * truth.mpp)
+    return objects.astype(np.int32, copy=False), counts
+
+
+def in_area(truth: Labelled, xy_um: np.ndarray) -> np.ndarray:
     if truth.area is None:
         return np.ones(len(xy_um), bool)
     return values_at(truth.area, truth.mpp, xy_um) > 0

@@ -1,6 +1,8 @@
 """One worker's share of training: steps, validation, and the state that a checkpoint holds."""
 
+import copy
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +21,7 @@ from angioray.training.recipes import Recipe
 from angioray.training.validation import quality, validate
 
 _MAX_GRADIENT_NORM = 5.0
+_AVERAGE_FROM, _AVERAGE_EVERY = 0.3, 10
 
 
 class Learner:
@@ -30,7 +33,11 @@ class Learner:
         self._loss: nn.Module = _Loss(self._network, recipe.loss)
         if distributed.is_initialized():
             self._loss = nn.parallel.DistributedDataParallel(self._loss)
-        parameters, decay = self._network.parameters(), recipe.weight_decay
+        shares = defaultdict(list)
+        for name, values in self._network.named_parameters():
+            shares[recipe.encoder_rate if ".encoder." in name else 1].append(values)
+        parameters = [{"params": values, "share": share} for share, values in shares.items()]
+        decay = recipe.weight_decay
         self._optimizer = (
             torch.optim.AdamW(parameters, weight_decay=decay, fused=True)
             if recipe.optimizer == "adamw"
@@ -40,6 +47,9 @@ class Learner:
         self.losses: list[float] = []
         self.validations: list[dict[str, Any]] = []
         self._best_weights: dict[str, Tensor] = {}
+        later = range(recipe.steps, int(_AVERAGE_FROM * recipe.steps), -_AVERAGE_EVERY)[::-1]
+        self._averaged = later if recipe.average else range(0)
+        """The steps whose weights go into the mean."""
 
     @property
     def step(self) -> int:
@@ -54,7 +64,7 @@ class Learner:
     def learn(self, batch: Batch) -> None:
         self._loss.train()
         for group in self._optimizer.param_groups:
-            group["lr"] = self._recipe.rate(self.step)
+            group["lr"] = self._recipe.rate(self.step) * group["share"]
         with _mixed_precision(self._device):
             loss = self._loss(*(torch.tensor(each, device=self._device) for each in batch))
         self._optimizer.zero_grad()
@@ -64,15 +74,24 @@ class Learner:
         self._scaler.step(self._optimizer)
         self._scaler.update()
         self.losses.append(loss.item())
+        if self.step in self._averaged:
+            share = 1 / (self._averaged.index(self.step) + 1)
+            for name, values in self._weights().items():
+                mean = self._best_weights.get(name, values)
+                blend = share < 1 and values.is_floating_point()
+                self._best_weights[name] = mean.lerp(values, share) if blend else values
 
     def validate(self, samples: Sequence[Labelled]) -> None:
-        """Score the present weights at their best threshold, and keep them if none did better."""
-        runtime = Runtime(self._card, eager.predictor(self._network.eval(), self._device))
+        """Score the present weights, or their mean so far, and keep them if none did better."""
+        network = self._network
+        if self._averaged and self._best_weights:
+            network = copy.deepcopy(network)
+            network.load_state_dict(self._best_weights)
+        runtime = Runtime(self._card, eager.predictor(network.eval(), self._device))
         figures = validate(runtime, samples, self._recipe.threshold)
         self.validations.append({"step": self.step, **figures})
-        if self._best() is self.validations[-1]:
-            weights = self._network.state_dict()
-            self._best_weights = {k: v.to("cpu", copy=True) for k, v in weights.items()}
+        if not self._averaged and self._best() is self.validations[-1]:
+            self._best_weights = self._weights()
 
     def save(self, folder: Path) -> None:
         parts = {"network": self._network, "optimizer": self._optimizer, "scaler": self._scaler}
@@ -95,7 +114,12 @@ class Learner:
         card = replace(self._card, threshold=best["threshold"], validation=best)
         return Model(card, {name: values.numpy() for name, values in self._best_weights.items()})
 
+    def _weights(self) -> dict[str, Tensor]:
+        return {k: v.to("cpu", copy=True) for k, v in self._network.state_dict().items()}
+
     def _best(self) -> dict[str, Any]:
+        if self._averaged:
+            return self.validations[-1]
         return max(reversed(self.validations), key=lambda figures: quality(figures)[1])
 
 

@@ -27,9 +27,6 @@ class Confusion:
         counts = (truth.size - found - true + both, found - both, true - both, both)
         return cls(*(float(count * pixel_area) for count in counts))
 
-    def __add__(self, other: "Confusion") -> "Confusion":
-        return Confusion(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
-
     def measures(self) -> dict[str, Any]:
         """Return each measure, or None where it is undefined. Means are over both classes."""
         tn, fp, fn, tp = astuple(self)
@@ -70,6 +67,10 @@ def count_matches(predicted: np.ndarray, truth: np.ndarray) -> int:
         return 0
     overlaps = csr_array((np.ones(np.count_nonzero(both)), (predicted[both], truth[both])))
     return int((maximum_bipartite_matching(overlaps) >= 0).sum())
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None
 
 
 def _mean_ratio(*fractions: tuple[float, float]) -> float | None:

@@ -8,7 +8,7 @@ import numpy as np
 from angioray.geometry.points import POINT, matched
 from angioray.geometry.regions import values_at
 from angioray.training.labelled import Labelled
-from angioray.training.metrics import THRESHOLDS
+from angioray.training.metrics import THRESHOLDS, ratio
 
 
 class PointMatches:
@@ -51,7 +51,7 @@ class PointMatches:
         hits, found, true = np.sum(np.array(self._hit)[kept]), kept.sum(), self._truth
         recall, precision = self.curve()
         class_f1 = {
-            name: _ratio(
+            name: ratio(
                 2 * np.sum(np.array(self._class_hit)[own]), own.sum() + (true["kind"] == kind).sum()
             )
             for kind, name in enumerate(self._classes)
@@ -62,11 +62,11 @@ class PointMatches:
             "average_precision": float(np.diff(recall, prepend=0) @ precision)
             if len(true)
             else None,
-            "precision": _ratio(hits, found),
-            "recall": _ratio(hits, len(true)),
-            "f1": _ratio(2 * hits, found + len(true)),
+            "precision": ratio(hits, found),
+            "recall": ratio(hits, len(true)),
+            "f1": ratio(2 * hits, found + len(true)),
             "class_f1": class_f1,
-            "mean_class_f1": _ratio(sum(known), len(known)),
+            "mean_class_f1": ratio(sum(known), len(known)),
             **count_agreement(self.counts(threshold)),
         }
 
@@ -82,7 +82,7 @@ def count_agreement(counts: np.ndarray) -> dict[str, Any]:
     return {
         "count_r": float(np.corrcoef(found, true)[0, 1]) if varied else None,
         "count_relative_difference": float(differences.mean()),
-        "count_ratio": _ratio(found.sum(), true.sum()),
+        "count_ratio": ratio(found.sum(), true.sum()),
         "found": int(found.sum()),
         "labelled": int(true.sum()),
     }
@@ -99,7 +99,3 @@ def as_points(xy: np.ndarray, confidence: Any = 1.0, kinds: Any = 0) -> np.ndarr
     points = np.empty(len(xy), POINT)
     points["xy"], points["confidence"], points["kind"] = xy, confidence, kinds
     return points
-
-
-def _ratio(part: Any, whole: Any) -> float | None:
-    return float(part / whole) if whole else None

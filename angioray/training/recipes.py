@@ -2,7 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
+
+from angioray.errors import UsageError
+from angioray.models.card import RESNET, Card
+
+_FINE_TUNING = 0.3
+"""The share of a recipe's learning rate that is used on a trained model."""
 
 
 @dataclass(frozen=True)
@@ -11,11 +17,14 @@ class Recipe:
     steps: int
     batch: int
     crop_px: int
+    encoder: str = RESNET
     cell_px: int = 4
     """The stride of the network's finest map."""
     optimizer: Literal["adamw", "sgd"] = "adamw"
     momentum: float = 0.9
     learning_rate: float = 1e-3
+    encoder_rate: float = 1
+    """The encoder's share of the learning rate."""
     weight_decay: float = 0.01
     schedule: Literal["cosine", "stairs", "drop"] = "cosine"
     loss: Literal["cross entropy", "with dice", "heat", "multibox"] = "with dice"
@@ -24,6 +33,10 @@ class Recipe:
     """Crops are scaled by up to e to this power, either way."""
     near_objects: float = 0.5
     """The share of crops that are taken near an object. Objects are rare."""
+    paste: float = 0
+    """The share of crops into which objects from elsewhere are pasted."""
+    average: bool = False
+    """Whether the mean of the later weights is kept, in place of those that validate best."""
     min_distance_um: float = 0
     """Of two points closer than this, one is a duplicate."""
     threshold: float | None = None
@@ -41,6 +54,9 @@ class Recipe:
 
 
 _FAST = Recipe(mpp=1.0, steps=1200, batch=8, crop_px=192)
+_VESSELS = replace(
+    _FAST, encoder="convnext_atto.d2_in1k", encoder_rate=0.3, crop_px=128, paste=0.6, average=True
+)
 _FLAT_MOUNT = replace(_FAST, augment="light")
 
 # Yi et al. 2018.
@@ -77,7 +93,7 @@ _SSD = Recipe(
 )
 
 RECIPES = {
-    "vessels": {"fast": _FAST, "fcn": _FCN, "fcn8s": _FCN},
+    "vessels": {"fast": _VESSELS, "fcn": _FCN, "fcn8s": _FCN},
     "tumor": {"fast": replace(_FAST, mpp=2.0, near_objects=0)},
     "cells": {
         "fast": replace(
@@ -111,3 +127,39 @@ RECIPES = {
     },
     "tufts": {"fast": replace(_FLAT_MOUNT, mpp=5.0)},
 }
+
+
+def choose_recipe(
+    task: str, arch: str | None, init: Card | None, **changes: Any
+) -> tuple[str, Recipe]:
+    """Return the architecture and its recipe. A model to fine-tune keeps its network and scale."""
+    changes = {name: value for name, value in changes.items() if value is not None}
+    if task not in RECIPES:
+        raise UsageError(f"There is no task {task!r} to train. Choose from {', '.join(RECIPES)}.")
+    if init and init.arch not in RECIPES[task]:
+        raise UsageError(f"--init needs a trained model, and {init.arch} has no weights to tune.")
+    if init and (arch or init.arch, changes.get("encoder", init.encoder)) != (
+        init.arch,
+        init.encoder,
+    ):
+        raise UsageError("--init keeps its model's network. Drop --arch and --encoder.")
+    arch = arch or (init.arch if init else "fast")
+    if arch not in RECIPES[task]:
+        raise UsageError(
+            f"There is no architecture {arch!r} for {task}. Choose from {', '.join(RECIPES[task])}."
+        )
+    if "encoder" in changes and arch != "fast":
+        raise UsageError(f"--encoder is for --arch fast. {arch} has its paper's VGG-16.")
+    recipe = RECIPES[task][arch]
+    if init:
+        rate = recipe.learning_rate * _FINE_TUNING
+        kept = {"mpp": init.mpp, "encoder": init.encoder, "cell_px": init.cell_px}
+        changes = {**kept, "learning_rate": rate, **changes}
+    recipe = replace(recipe, **changes)
+    if recipe.steps < 1 or recipe.batch < 2:
+        raise UsageError("--steps must be 1 or more, and --batch 2 or more.")
+    if recipe.crop_px not in range(64, 2049, 32):
+        raise UsageError(f"--crop can be 64 to 2048 pixels in steps of 32, not {recipe.crop_px}.")
+    if not 0.1 <= recipe.mpp <= 40:
+        raise UsageError(f"--model-mpp can be 0.1 to 40 µm/px, not {recipe.mpp}.")
+    return arch, recipe

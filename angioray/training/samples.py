@@ -12,6 +12,7 @@ from angioray.sources import names, storage, tables, tcga
 from angioray.sources.folders import entries, identity, is_folder, walk
 from angioray.sources.inputs import check_mpp, listing_errors
 from angioray.sources.storage import PathLike
+from angioray.training.drafts import without_drafts
 from angioray.training.public.entries import Entry
 from angioray.training.public.sets import find_entries
 
@@ -54,6 +55,7 @@ def list_samples(
             samples += _list_folder(url, mpp)
     if not samples:
         raise UsageError("There is no training data. Name a folder with images/ and labels/.")
+    samples = without_drafts(samples)
     counts = Counter(sample.name for sample in samples)
     return [
         replace(s, name=s.image if counts[s.name] > 1 else s.name, channel=channel) for s in samples

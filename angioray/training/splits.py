@@ -1,9 +1,11 @@
 """Divide samples so that nothing a model is judged on is related to what it learned from."""
 
 import hashlib
+import logging
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
@@ -11,16 +13,28 @@ from scipy.cluster.hierarchy import DisjointSet
 from angioray.errors import UsageError
 from angioray.training.labelled import Labelled
 
+_log = logging.getLogger(__name__)
 VALIDATION_SHARE = 0.2
 
 Group = list[Labelled]
 
 
-def split_samples(samples: Sequence[Labelled], seed: int) -> tuple[list[Labelled], list[Labelled]]:
+@dataclass(frozen=True)
+class Fold:
+    training: list[Labelled]
+    validation: list[Labelled]
+    held: list[Group]
+    """What the fold is scored on."""
+
+
+def split_samples(
+    samples: Sequence[Labelled], seed: int, known: Collection[str] = ()
+) -> tuple[list[Labelled], list[Labelled]]:
     """Return the training and the validation samples; test samples are in neither.
 
     A split given for one sample holds for its whole group. Where no group is given for
-    validation, a fifth of them is drawn. Both sides have foreground.
+    validation, a fifth of them is drawn, if possible from those that are not `known` to the model
+    that training starts from. Both sides have foreground. Sparse labels never validate.
     """
     given = defaultdict(list)
     for group in _groups(samples):
@@ -33,16 +47,46 @@ def split_samples(samples: Sequence[Labelled], seed: int) -> tuple[list[Labelled
             "Outlines need a class such as Vessel or Tumor, and must lie in a Labelled region "
             "if there is one."
         )
-    if given["validation"] and not any(map(_has_foreground, given["validation"])):
+    if given["validation"] and not any(
+        s.has_foreground and not s.sparse for group in given["validation"] for s in group
+    ):
         raise UsageError(
             "Every validation mask is empty. "
             "In samples.csv, mark a group that has foreground as validation."
         )
-    held = {
-        sample for group in given["validation"] or _draw(given["train"], seed) for sample in group
-    }
+    drawn = given["validation"] or _draw(given["train"], seed, known)
+    held = {sample for group in drawn for sample in group}
     train = {sample for group in given["train"] for sample in group} - held
-    return [s for s in samples if s in train], [s for s in samples if s in held]
+    return [s for s in samples if s in train], [s for s in samples if s in held and not s.sparse]
+
+
+def deal_folds(
+    samples: Sequence[Labelled], count: int, seed: int, known: Collection[str] = ()
+) -> list[Fold]:
+    """Deal the groups into `count` folds of about equal foreground. Test samples are in none.
+
+    Each fold draws its own validation groups from the rest.
+    """
+    groups = [group for group in _groups(samples) if _split_of(group) != "test"]
+    scorable = [group for group in groups if _can_judge(group, known)]
+    if not 2 <= count <= len(scorable):
+        raise UsageError(
+            f"--folds can be from 2 to the number of groups that can be held out, which is "
+            f"{len(scorable)}: those with complete labels that --init has not seen."
+        )
+    scorable = [scorable[i] for i in np.random.default_rng(seed).permutation(len(scorable))]
+    scorable.sort(key=_foreground, reverse=True)
+    folds = []
+    for number in range(count):
+        # Back and forth, so that no fold gets the larger group of every round.
+        held = scorable[number :: 2 * count] + scorable[2 * count - 1 - number :: 2 * count]
+        rest = [replace(s, split=None) for group in groups if group not in held for s in group]
+        try:
+            sides = split_samples(rest, seed, known)
+        except UsageError as error:
+            raise UsageError(f"With --folds {count}, a fold has too little: {error}") from error
+        folds.append(Fold(*sides, [[s for s in group if not s.sparse] for group in held]))
+    return folds
 
 
 def seen_hashes(samples: Sequence[Labelled]) -> list[str]:
@@ -86,7 +130,7 @@ def _split_of(group: Group) -> str:
     return next(iter(examples), "train")
 
 
-def _draw(groups: list[Group], seed: int) -> list[Group]:
+def _draw(groups: list[Group], seed: int, known: Collection[str]) -> list[Group]:
     if len(groups) < 2:
         raise UsageError(
             f"{_describe(groups[0])} is all the training data, so nothing is left to validate on. "
@@ -99,9 +143,28 @@ def _draw(groups: list[Group], seed: int) -> list[Group]:
             f"{_describe(marked[0])} has the only foreground, which training and validation both "
             "need. Label images of another patient or slide."
         )
-    # The first group with foreground is held out and the last one never is.
-    others = [group for group in shuffled if group is not marked[0] and group is not marked[-1]]
-    return [marked[0], *others][: max(1, round(VALIDATION_SHARE * len(groups)))]
+    for seen in (known, ()):
+        able = [group for group in shuffled if _can_judge(group, seen)]
+        if first := next(
+            (g for g in able if _has_foreground([s for s in g if not s.sparse])), None
+        ):
+            break
+    else:
+        raise UsageError("Validation needs an image that is completely labelled. Add one.")
+    if seen is not known:
+        _log.warning("--init has seen every group, so the validation figures flatter the model.")
+    # One group with foreground is held out, and another never is.
+    spared = next(group for group in reversed(marked) if group is not first)
+    others = [group for group in able if group is not first and group is not spared]
+    return [first, *others][: max(1, round(VALIDATION_SHARE * len(able)))]
+
+
+def _can_judge(group: Group, known: Collection[str]) -> bool:
+    return not all(s.sparse for s in group) and set(seen_hashes(group)).isdisjoint(known)
+
+
+def _foreground(group: Group) -> int:
+    return sum(int(s.mask.sum()) if s.points is None else len(s.points) for s in group)
 
 
 def _has_foreground(group: Group) -> bool:

@@ -1,11 +1,13 @@
 import json
 from itertools import pairwise
 
+import pandas as pd
 import psutil
 import pytest
 
 import angioray
-from angioray.synthetic.sections import random_section, write_section
+from angioray.models.file import load_model
+from angioray.synthetic.sections import random_section, write_section, write_training_set
 
 pytestmark = pytest.mark.usefixtures("cluster")
 
@@ -83,3 +85,21 @@ def test_a_file_that_is_no_model_is_never_replaced(vessel_tiles, tmp_path):
 def test_more_workers_than_cpus_fail_at_once(vessel_tiles, tmp_path):
     with pytest.raises(angioray.UsageError, match="1 to 2, not 3"):
         angioray.train("vessels", vessel_tiles, out=tmp_path / "m", workers=3, pretrained=False)
+
+
+def test_fine_tuning_with_folds_scores_each_new_group_once(cli, model, tmp_path):
+    write_training_set(tmp_path / "new", seed=50, count=12, size_um=128)
+    groups = pd.read_csv(tmp_path / "new" / "samples.csv").assign(split="")
+    groups.assign(group=[f"new {n % 6}" for n in groups.index]).to_csv(
+        tmp_path / "new" / "samples.csv"
+    )
+    options = ["--init", model.path, "--folds", 2, "--steps", 4, "--cpus", 1]
+    status, stdout, _ = cli("train", "vessels", tmp_path / "new", "--out", tmp_path / "m", *options)
+    card = load_model(tmp_path / "m").card
+    assert status == 0
+    assert "2 folds, with 95% intervals over 6 groups" in stdout
+    assert card.training["init"] == model.model_id
+    assert set(card.seen) > set(model.card.seen)
+    low, high = card.cross_validation["intervals"]["dice"]
+    assert card.cross_validation["dice"] > 0.6  # Four steps from scratch would learn nothing.
+    assert low < card.cross_validation["dice"] < high

@@ -142,3 +142,14 @@ def test_regions_limit_the_count_and_a_slide_without_them_is_skipped(cli, phanto
     assert row["perivascular_cell_count"] == len(pd.read_parquet(out / "cells")) > 0
     assert list(pd.read_parquet(out / "fields")["kind"]) == ["random"] * 3
     assert pd.read_parquet(out / "density")["vessel_count"].sum() == row["vessel_count"]
+
+
+def test_a_torch_module_runs_through_the_engine(cluster, phantom, tmp_path):
+    import torch
+
+    section, folder = phantom
+    brown = torch.nn.Conv2d(3, 1, 1)
+    brown.weight.data[0, :, 0, 0], brown.bias.data[0] = torch.tensor([100.0, 0, -100]), -8
+    model = angioray.from_torch(brown, mpp=0.5)
+    row = angioray.vessels(folder / "at-0.25.svs", model=model, out=tmp_path).iloc[0]
+    assert (row.model_id, row.vessel_count) == (model.id, len(section.vessels))

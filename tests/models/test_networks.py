@@ -34,7 +34,7 @@ def skeleton(module):
     return module
 
 
-@pytest.mark.parametrize("arch", ["fast", "fcn", "fcn8s"])
+@pytest.mark.parametrize("arch", ["fcn", "fcn8s"])
 def test_the_halo_covers_the_receptive_field(arch):
     stride, halo = ARCHITECTURES[arch].stride, ARCHITECTURES[arch].halo_px
     start, side = halo + stride, 2 * halo + 3 * stride

@@ -8,14 +8,14 @@ from angioray.errors import UsageError
 from angioray.geometry.blocks import plan_blocks
 from angioray.geometry.boxes import Box
 from angioray.models import cpu, eager
-from angioray.models.card import ARCHITECTURES, Card
+from angioray.models.card import Card
 from angioray.models.file import Model, load_model, save_model
 from angioray.models.networks import Network
 from angioray.models.runtime import Runtime, choose_precision, load_runtime
 from angioray.synthetic.sections import random_section, renderer
 
 WHOLE = Box(0, 0, 531, 205)  # No multiple of a stride.
-CARD = Card("vessels", "fast", 1.0, *ARCHITECTURES["fast"][:2], mean=(200.0,) * 3, std=(40.0,) * 3)
+CARD = Card("vessels", "fast", 1.0, 16, 144, mean=(200.0,) * 3, std=(40.0,) * 3)
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
 
 

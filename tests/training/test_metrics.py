@@ -1,4 +1,5 @@
 import math
+from dataclasses import astuple
 
 import numpy as np
 import pytest
@@ -24,7 +25,9 @@ def test_measures_equal_worked_values():
 
 def test_images_are_pooled_by_area():
     hit, miss = Confusion.of(TRUTH > 0, TRUTH > 0), Confusion.of(TRUTH > 1, TRUTH > 0, 0.25)
-    assert (hit + miss).measures()["dice"] == pytest.approx(8 / 9)
+    assert Confusion(*np.add(astuple(hit), astuple(miss))).measures()["dice"] == pytest.approx(
+        8 / 9
+    )
 
 
 def test_an_undefined_measure_is_none():
