@@ -84,6 +84,10 @@ def train(
     _check_replaceable(path)
     listed = list_samples(as_list(data), mpp=mpp, channel=channel)
     samples = _read(listed, task, recipe.mpp, progress)
+    if steps is None:
+        recipe = recipe.for_pixels(
+            sum(piece.counted(piece.mask).size for piece in samples if piece.points is None)
+        )
 
     def prepare(training: list[Labelled], validation: list[Labelled]) -> TrainingRun:
         model = first_model(

@@ -37,7 +37,8 @@ def cut(image: np.ndarray, view: np.ndarray, side: int, *, mirror: bool) -> np.n
 
 def recolor(pixels: np.ndarray, recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
     if recipe.augment == "stain":
-        return degrade(restain(pixels, rng), rng)
+        pixels = degrade(restain(pixels, rng), rng)
+        return rehue(pixels, rng) if recipe.hue and rng.random() < recipe.hue else pixels
     if recipe.augment == "light":
         return relight(pixels, recipe.mpp, rng)
     if recipe.augment == "ssd":
@@ -99,6 +100,15 @@ def restain(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     tint = rng.uniform(-0.02, 0.03) + rng.normal(0, 0.008, 3)
     density = cv2.transform(cv2.LUT(pixels, DENSITY), np.column_stack([mixing.T, tint]))
     return cv2.convertScaleAbs(cv2.exp(density * np.float32(-np.log(10))), alpha=256, beta=-1)
+
+
+def rehue(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Turn the hue by up to 20 degrees, and halve the saturation or raise it by two thirds."""
+    levels = np.arange(256)
+    hue = (levels + rng.integers(-10, 11)) % 180
+    saturation = np.minimum(levels * np.exp(rng.uniform(-0.7, 0.5)), 255)
+    table = np.dstack([hue, saturation, levels]).astype(np.uint8)
+    return cv2.cvtColor(cv2.LUT(cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV), table), cv2.COLOR_HSV2RGB)
 
 
 def degrade(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -1,6 +1,5 @@
 """One worker's share of training: steps, validation, and the state that a checkpoint holds."""
 
-import copy
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -21,7 +20,6 @@ from angioray.training.recipes import Recipe
 from angioray.training.validation import quality, validate
 
 _MAX_GRADIENT_NORM = 5.0
-_AVERAGE_FROM, _AVERAGE_EVERY = 0.3, 10
 
 
 class Learner:
@@ -47,9 +45,6 @@ class Learner:
         self.losses: list[float] = []
         self.validations: list[dict[str, Any]] = []
         self._best_weights: dict[str, Tensor] = {}
-        later = range(recipe.steps, int(_AVERAGE_FROM * recipe.steps), -_AVERAGE_EVERY)[::-1]
-        self._averaged = later if recipe.average else range(0)
-        """The steps whose weights go into the mean."""
 
     @property
     def step(self) -> int:
@@ -74,24 +69,15 @@ class Learner:
         self._scaler.step(self._optimizer)
         self._scaler.update()
         self.losses.append(loss.item())
-        if self.step in self._averaged:
-            share = 1 / (self._averaged.index(self.step) + 1)
-            for name, values in self._weights().items():
-                mean = self._best_weights.get(name, values)
-                blend = share < 1 and values.is_floating_point()
-                self._best_weights[name] = mean.lerp(values, share) if blend else values
 
     def validate(self, samples: Sequence[Labelled]) -> None:
-        """Score the present weights, or their mean so far, and keep them if none did better."""
-        network = self._network
-        if self._averaged and self._best_weights:
-            network = copy.deepcopy(network)
-            network.load_state_dict(self._best_weights)
-        runtime = Runtime(self._card, eager.predictor(network.eval(), self._device))
+        """Score the present weights at their best threshold, and keep them if none did better."""
+        runtime = Runtime(self._card, eager.predictor(self._network.eval(), self._device))
         figures = validate(runtime, samples, self._recipe.threshold)
         self.validations.append({"step": self.step, **figures})
-        if not self._averaged and self._best() is self.validations[-1]:
-            self._best_weights = self._weights()
+        if self._best() is self.validations[-1]:
+            weights = self._network.state_dict()
+            self._best_weights = {k: v.to("cpu", copy=True) for k, v in weights.items()}
 
     def save(self, folder: Path) -> None:
         parts = {"network": self._network, "optimizer": self._optimizer, "scaler": self._scaler}
@@ -114,11 +100,8 @@ class Learner:
         card = replace(self._card, threshold=best["threshold"], validation=best)
         return Model(card, {name: values.numpy() for name, values in self._best_weights.items()})
 
-    def _weights(self) -> dict[str, Tensor]:
-        return {k: v.to("cpu", copy=True) for k, v in self._network.state_dict().items()}
-
     def _best(self) -> dict[str, Any]:
-        if self._averaged:
+        if self._recipe.keep_last:
             return self.validations[-1]
         return max(reversed(self.validations), key=lambda figures: quality(figures)[1])
 

@@ -35,12 +35,20 @@ class Recipe:
     """The share of crops that are taken near an object. Objects are rare."""
     paste: float = 0
     """The share of crops into which objects from elsewhere are pasted."""
-    average: bool = False
-    """Whether the mean of the later weights is kept, in place of those that validate best."""
+    hue: float = 0
+    """The share of crops whose hue and saturation change."""
+    keep_last: bool = False
+    """Whether the last weights are kept. A few validation images choose no better ones."""
+    epochs: int = 0
+    """With more data, `steps` grows up to twentyfold to pass over it so many times."""
     min_distance_um: float = 0
     """Of two points closer than this, one is a duplicate."""
     threshold: float | None = None
     """None lets validation choose."""
+
+    def for_pixels(self, labelled: int) -> "Recipe":
+        steps = self.epochs * labelled // (self.batch * self.crop_px**2)
+        return replace(self, steps=max(self.steps, min(steps // 100 * 100, 20 * self.steps)))
 
     def rate(self, step: int) -> float:
         """Return the learning rate of a step, counted from 0."""
@@ -55,7 +63,15 @@ class Recipe:
 
 _FAST = Recipe(mpp=1.0, steps=1200, batch=8, crop_px=192)
 _VESSELS = replace(
-    _FAST, encoder="convnext_atto.d2_in1k", encoder_rate=0.3, crop_px=128, paste=0.6, average=True
+    _FAST,
+    steps=500,
+    epochs=35,
+    crop_px=128,
+    encoder="convnext_atto.d2_in1k",
+    encoder_rate=0.3,
+    paste=0.6,
+    hue=0.8,
+    keep_last=True,
 )
 _FLAT_MOUNT = replace(_FAST, augment="light")
 

@@ -65,7 +65,8 @@ def deal_folds(
 ) -> list[Fold]:
     """Deal the groups into `count` folds of about equal foreground. Test samples are in none.
 
-    Each fold draws its own validation groups from the rest.
+    Each fold draws its own validation groups from the rest. One with a single group to learn from
+    validates on that.
     """
     groups = [group for group in _groups(samples) if _split_of(group) != "test"]
     scorable = [group for group in groups if _can_judge(group, known)]
@@ -81,10 +82,11 @@ def deal_folds(
         # Back and forth, so that no fold gets the larger group of every round.
         held = scorable[number :: 2 * count] + scorable[2 * count - 1 - number :: 2 * count]
         rest = [replace(s, split=None) for group in groups if group not in held for s in group]
-        try:
+        if not any(sample.has_foreground and not sample.sparse for sample in rest):
+            raise UsageError(f"With --folds {count}, a fold has no foreground to learn from.")
+        sides = rest, [sample for sample in rest if not sample.sparse]
+        if sum(_can_judge(g, ()) and _has_foreground(g) for g in groups if g not in held) > 1:
             sides = split_samples(rest, seed, known)
-        except UsageError as error:
-            raise UsageError(f"With --folds {count}, a fold has too little: {error}") from error
         folds.append(Fold(*sides, [[s for s in group if not s.sparse] for group in held]))
     return folds
 

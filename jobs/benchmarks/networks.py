@@ -38,7 +38,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("--folds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=100, help="of training, for each fold")
+    parser.add_argument("--seconds", type=float, default=50, help="of training, for each fold")
     parser.add_argument("--arch", nargs="+", default=list(RECIPES["vessels"]))
     arguments = parser.parse_args()
     torch.set_num_threads(1)

@@ -12,6 +12,7 @@ from angioray.training.balance import balance
 from angioray.training.evaluation import compare_masks, find_vessels
 from angioray.training.folds import pool
 from angioray.training.labelled import Labelled
+from angioray.training.recipes import RECIPES
 from angioray.training.splits import deal_folds, seen_hashes, split_samples
 
 
@@ -79,3 +80,13 @@ def test_a_pasted_vessel_brings_its_pixels_and_its_label():
     assert own[0][26:38, 26:38].max() <= 52
     assert (own[0][:8] == 200).all()
     assert own[2][own[1] > 0].all()
+
+
+def test_two_groups_are_enough_for_two_folds():
+    first, second = deal_folds([item("a", "1"), item("b", "2")], 2, 0)
+    assert groups(first.training) == groups(first.validation) == groups(second.held[0])
+
+
+@pytest.mark.parametrize(("tiles", "steps"), [(1, 500), (100, 1700), (10_000, 10_000)])
+def test_more_labels_get_more_steps(tiles, steps):
+    assert RECIPES["vessels"]["fast"].for_pixels(tiles * 256**2).steps == steps
