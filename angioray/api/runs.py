@@ -12,13 +12,12 @@ import pyarrow as pa
 
 from angioray.annotations.matching import Index
 from angioray.api.arguments import writing
-from angioray.engine.pipeline import on_gpu
-from angioray.engine.pools import Pool, size_pool
-from angioray.engine.session import Cluster, connect
+from angioray.engine.pools import Cluster, Pool, size_pool
+from angioray.engine.running import on_gpu, open_cluster
 from angioray.errors import InputError, UsageError
 from angioray.models.file import Model
 from angioray.models.half import Fields, half_agrees
-from angioray.models.runtime import Runtime, choose_precision, load_runtime
+from angioray.models.runtime import Runtime, choose_precision, for_workers, load_runtime
 from angioray.progress import OnProgress, Progress
 from angioray.results.folder import ResultsFolder
 from angioray.results.resume import pending
@@ -40,7 +39,7 @@ class Workers:
     pool: Pool
 
     def load(self, task: str) -> Runtime:
-        gpu = self.pool.gpus_each > 0 and task != _PLANNING_TASK
+        gpu = _on_gpu(self.pool, task)
         model, precision = self.models[task], self.precisions[task]
         return load_runtime(model, precision, threads=self.pool.threads, gpu=gpu)
 
@@ -91,7 +90,7 @@ def run(request: Request, measure: Measure, progress: OnProgress) -> pd.DataFram
             _log.info("%d of %d images are done already.", done, len(inputs))
         if todo:
             progress(Progress("Starting"))
-            with connect(request.address, cpus=request.cpus) as cluster:
+            with open_cluster(request.address, request.cpus, len(todo)) as cluster:
                 workers = _prepare(request, models, cluster, list(todo))
                 settings.update({key(t, "precision"): p for t, p in workers.precisions.items()})
                 cards = {task: {**asdict(m.card), "seen": None} for task, m in models.items()}
@@ -155,9 +154,13 @@ def _prepare(
         for task, model in models.items()
     )
     units = None if request.divisible else len(todo)
-    return Workers(
-        models, precisions, size_pool(cluster, gpu=gpu and cluster.gpus > 0, units=units)
-    )
+    pool = size_pool(cluster, gpu=gpu and cluster.gpus > 0, units=units)
+    ready = {t: for_workers(m, precisions[t], gpu=_on_gpu(pool, t)) for t, m in models.items()}
+    return Workers(ready, precisions, pool)
+
+
+def _on_gpu(pool: Pool, task: str) -> bool:
+    return pool.gpus_each > 0 and task != _PLANNING_TASK
 
 
 def _half_agrees(model: Model, inputs: Sequence[Input], fields: Fields) -> bool:

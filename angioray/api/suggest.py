@@ -11,16 +11,15 @@ import pandas as pd
 
 from angioray.api.arguments import Paths, as_list, writing
 from angioray.api.runs import find_outlines
-from angioray.engine.pipeline import run_whole
-from angioray.engine.pools import size_pool
-from angioray.engine.session import Cluster, connect
+from angioray.engine.pools import Cluster, size_pool
+from angioray.engine.running import open_cluster, run_whole
 from angioray.errors import InputError, UsageError
 from angioray.histology.candidates import FIELD_MPP, Candidate, Search, find_candidates
 from angioray.histology.choosing import choose_fields
 from angioray.images.reader import open_image
 from angioray.images.scenes import split_scenes
 from angioray.models.file import Model, ModelLike, load_model
-from angioray.models.runtime import choose_precision, load_runtime
+from angioray.models.runtime import choose_precision, for_workers, load_runtime
 from angioray.progress import OnProgress, Progress, silent
 from angioray.sources import storage
 from angioray.sources.inputs import Input, list_inputs
@@ -65,7 +64,7 @@ def suggest(
     per_slide = _CANDIDATES_PER_FIELD * math.ceil(count / len(inputs))
     search = Search(field_um, per_slide, seed, folder.round)
     progress(Progress("Starting"))
-    with connect(address, cpus=cpus) as cluster:
+    with open_cluster(address, cpus, len(inputs)) as cluster:
         candidates, errors = _look(inputs, folder, search, loaded, cluster, progress)
     chosen = choose_fields(candidates, count)
     if len(chosen) < count:
@@ -120,10 +119,12 @@ def _look(
     gpu = bool(model and model.card.arch != "dab" and cluster.gpus)
     pool = size_pool(cluster, gpu=gpu, units=len(inputs))
 
+    precision = choose_precision(model, None, gpu=False) if model and not gpu else "float32"
+    model = model and for_workers(model, precision, gpu=gpu)
+
     def start() -> Callable[[Input], list[Candidate]]:
         runtime = None
         if model:
-            precision = "float32" if gpu else choose_precision(model, None, gpu=False)
             runtime = load_runtime(model, precision, threads=pool.threads, gpu=gpu)
         return lambda slide: find_candidates(slide, folder.taken.get(slide.id, ()), search, runtime)
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from angioray.api.arguments import Paths, as_list
 from angioray.api.runs import Request, Workers, find_outlines, run, warn_of_overruled_mpp
-from angioray.engine.pipeline import run_whole
+from angioray.engine.running import run_whole
 from angioray.errors import UsageError
 from angioray.images.scenes import split_scenes
 from angioray.models.file import ModelLike, load_model

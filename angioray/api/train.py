@@ -8,7 +8,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from angioray.api.arguments import Paths, as_list, writing
-from angioray.engine.session import Cluster, connect
+from angioray.engine.pools import Cluster
+from angioray.engine.session import connect
 from angioray.engine.training import Trained, TrainingRun, count_workers, fit
 from angioray.errors import UsageError
 from angioray.models.card import Card

@@ -10,7 +10,8 @@ import pandas as pd
 from angioray.api.arguments import Paths, as_list
 from angioray.api.dry_run import preview
 from angioray.api.runs import Measure, Request, Workers, find_outlines, run, warn_of_overruled_mpp
-from angioray.engine.pipeline import Outcome, run_blocks
+from angioray.engine.running import run_blocks
+from angioray.engine.units import Outcome
 from angioray.errors import UsageError
 from angioray.histology.slide import (
     BlockResult,

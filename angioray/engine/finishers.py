@@ -2,7 +2,7 @@
 
 import math
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -12,9 +12,7 @@ import ray
 
 from angioray.engine.ledger import Ledger
 from angioray.engine.session import beside_the_workers
-
-Finish = Callable[[Any, list[Any]], Any]
-"""From an input's plan and the results of its blocks, in order, to the input's result."""
+from angioray.engine.units import Finish
 
 _CPUS_PER_FINISHER = 4
 _FINISHING = -2

@@ -16,22 +16,9 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from angioray.errors import AngiorayError
+from angioray.engine.units import MAX_STARTS, Failure, explain, given_up
 
-MAX_STARTS = 3
 _MAX_WAIT_S = 300
-
-
-@dataclass(frozen=True)
-class Failure:
-    message: str
-
-
-def explain(error: Exception) -> str:
-    """Return the message for an input's failed row."""
-    if isinstance(error, AngiorayError):
-        return str(error)
-    return f"Unexpected {type(error).__name__}: {error}. If the file opens elsewhere, report this."
 
 
 class _Book:
@@ -40,11 +27,11 @@ class _Book:
         self._failures: dict[int, Failure] = {}
         self._finished = 0
 
-    def start(self, unit: tuple[int, int], given_up: Failure) -> Failure | None:
+    def start(self, unit: tuple[int, int], limit: Failure) -> Failure | None:
         if unit[0] not in self._failures:
             self._starts[unit] += 1
             if self._starts[unit] > MAX_STARTS:
-                self._failures[unit[0]] = given_up
+                self._failures[unit[0]] = limit
         return self._failures.get(unit[0])
 
     def end(self, unit: tuple[int, int], failure: Failure | None) -> None:
@@ -64,12 +51,8 @@ class Ledger:
 
     def attempt(self, index: int, number: int, work: Callable[[], Any]) -> Any:
         """Return what `work` gives, or a `Failure` if this or another unit of its input fails."""
-        given_up = Failure(
-            f"Its worker died {MAX_STARTS} times on it: the file crashes its decoder, needs more "
-            f"memory than there is, or hangs or downloads for over {self.timeout_s:g} s "
-            "(ANGIORAY_TIMEOUT_S). Run again if nodes were lost; else copy or export it again."
-        )
-        if failure := ray.get(self.book.start.remote((index, number), given_up)):
+        limit = Failure(given_up(self.timeout_s))
+        if failure := ray.get(self.book.start.remote((index, number), limit)):
             return failure
         # This watchdog is a C thread, so it also ends a decoder that holds the interpreter's lock.
         faulthandler.dump_traceback_later(self.timeout_s, exit=True, file=sys.__stderr__ or 2)

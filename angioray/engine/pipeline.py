@@ -7,8 +7,8 @@ import itertools
 import math
 import pickle
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,43 +17,19 @@ import pyarrow as pa
 import ray
 import ray.data
 
-from angioray.engine.finishers import Finish, open_finishers
-from angioray.engine.ledger import Failure, Ledger, explain, open_ledger
+from angioray.engine.finishers import open_finishers
+from angioray.engine.ledger import Ledger, open_ledger
 from angioray.engine.pools import Pool
 from angioray.engine.session import beside_the_workers
+from angioray.engine.units import Failure, Finish, Outcome, Plan, StartWorker, cannot_start, explain
 from angioray.errors import UsageError
 
 _CANNOT_START = -3
 
 
-@dataclass
-class Outcome:
-    """How far one input has come."""
-
-    index: int
-    plan: Any = None
-    expected: int | None = None
-    """The number of blocks, once the plan is in."""
-    done: int = 0
-    complete: bool = False
-    result: Any = None
-    error: str | None = None
-
-
 def run_blocks(
-    inputs: Sequence[Any],
-    plan: Callable[[Any], tuple[Any, Sequence[Any]]],
-    start_worker: Callable[[], Callable[[Any, Any], Any]],
-    finish: Finish,
-    pool: Pool,
+    inputs: Sequence[Any], plan: Plan, start_worker: StartWorker, finish: Finish, pool: Pool
 ) -> Iterator[Outcome]:
-    """Yield an input's outcome each time that it grows; the last time it is `complete`.
-
-    `plan(input)` gives a plan and its blocks. `start_worker()` runs once in each actor, and gives
-    the function that is called with an input and one of its blocks.
-    """
-    if not inputs:
-        return
     with open_ledger(pool.timeout_s) as ledger, open_finishers(finish, ledger) as finishers:
         planners = min(len(inputs), math.ceil(pool.actors / 2))
         planned = _dataset(inputs, -1).map_batches(
@@ -100,9 +76,8 @@ def run_blocks(
 
 
 def run_whole(
-    inputs: Sequence[Any], start_worker: Callable[[], Callable[[Any], Any]], pool: Pool
+    inputs: Sequence[Any], start_worker: StartWorker, pool: Pool
 ) -> Iterator[tuple[int, Any, str | None]]:
-    """Give each input to one actor, and yield its index with its result or its error."""
     with open_ledger(pool.timeout_s) as ledger:
         units = _dataset([(each,) for each in inputs], 0)
         for index, _, failure, data in _work(units, start_worker, pool, ledger):
@@ -118,7 +93,7 @@ def _dataset(values: Sequence[Any], number: int) -> ray.data.Dataset:
 
 
 def _work(
-    dataset: ray.data.Dataset, start_worker: Callable[[], Any], pool: Pool, ledger: Ledger
+    dataset: ray.data.Dataset, start_worker: StartWorker, pool: Pool, ledger: Ledger
 ) -> Iterator[tuple[int, int, str | None, bytes]]:
     """Yield the index, number, failure and pickled result of each unit."""
     done = dataset.map_batches(
@@ -138,13 +113,8 @@ def _work(
     for batch in done.iter_batches(batch_size=None, prefetch_batches=0, batch_format="pyarrow"):
         for row in batch.to_pylist():
             if row["number"] == _CANNOT_START:
-                raise UsageError(f"The model cannot be started. {row['failure']}")
+                raise cannot_start(row["failure"])
             yield row["index"], row["number"], row["failure"] or None, row["value"]
-
-
-def on_gpu(function: Callable[[], Any]) -> Any:
-    """Return what `function` gives in a worker that has a GPU."""
-    return ray.get(ray.remote(num_gpus=1)(lambda: function()).remote())
 
 
 def _row(index: int, number: int, value: Any) -> dict[str, Any]:
@@ -163,9 +133,7 @@ def _unpack(batch: pa.Table) -> Iterator[tuple[int, int, Any]]:
 
 
 class _Planner:
-    def __init__(
-        self, plan: Callable[[Any], tuple[Any, Sequence[Any]]], ledger: Ledger, ahead: int
-    ) -> None:
+    def __init__(self, plan: Plan, ledger: Ledger, ahead: int) -> None:
         cv2.setNumThreads(1)
         self._plan, self._ledger, self._ahead = plan, ledger, ahead
 
@@ -183,7 +151,7 @@ class _Planner:
 
 
 class _Worker:
-    def __init__(self, start_worker: Callable[[], Any], threads: int, ledger: Ledger) -> None:
+    def __init__(self, start_worker: StartWorker, threads: int, ledger: Ledger) -> None:
         cv2.setNumThreads(threads)
         self._ledger = ledger
         self._work: Any

@@ -7,7 +7,6 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -17,21 +16,8 @@ import ray.data
 from ray._private import ray_constants
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
+from angioray.engine.pools import Cluster
 from angioray.errors import UsageError
-
-
-@dataclass(frozen=True)
-class Cluster:
-    cpus: int
-    node_cpus: int
-    """Of the largest node."""
-    gpus: int
-    memory_gb: float
-    may_grow: bool
-    """Whether nodes that join later are to be used."""
-    scratch: str | None
-    """A private temporary folder that every worker sees. Only embedded Ray has one."""
-
 
 _scratch: str | None = None
 

@@ -24,7 +24,8 @@ from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.util.queue import Queue
 
-from angioray.engine.session import Cluster, configure_data
+from angioray.engine.pools import Cluster
+from angioray.engine.session import configure_data
 from angioray.errors import AngiorayError, UsageError
 from angioray.models.file import Model
 from angioray.progress import OnProgress, Progress

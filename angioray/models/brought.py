@@ -3,17 +3,24 @@
 import copy
 import hashlib
 import logging
+import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Literal
 
+import cloudpickle
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from angioray.errors import UsageError
+from angioray.models import cpu
 from angioray.models.card import Card
 from angioray.models.file import Model, check_card
 from angioray.models.reach import measure_halo
+from angioray.models.runtime import load_runtime
 from angioray.models.tasks import TASKS
 
 _log = logging.getLogger(__name__)
@@ -67,7 +74,23 @@ def from_torch(
         digest.update(values.numpy().tobytes())
     # Code is no part of the weights, so what it does to a fixed picture stands for it.
     digest.update(_probe(network, channels, stride).round(decimals=1).add(0).numpy().tobytes())
-    return Model(card, id=digest.hexdigest()[:16], module=network)
+    return _with_graph(Model(card, id=digest.hexdigest()[:16], module=cloudpickle.dumps(network)))
+
+
+def _with_graph(model: Model) -> Model:
+    """Add the OpenVINO form, which is faster on a CPU, if it gives what the module gives."""
+    card, rng = model.card, np.random.default_rng(0)
+    unit, colors = math.lcm(32, card.stride), [3] if len(card.mean) == 3 else []
+    exact = load_runtime(model, "float32", threads=torch.get_num_threads()).predict
+    with suppress(Exception):  # Not all of torch can be traced, or converted.
+        converted = replace(model, float32=cpu.store(cpu.convert(model)))
+        fast = load_runtime(converted, "float32", threads=1).predict
+        trials = (
+            rng.integers(256, size=(n * unit, 5 * unit, *colors), dtype=np.uint8) for n in (3, 8)
+        )
+        if all(np.abs(fast(each).astype(int) - exact(each)).max() <= 1 for each in trials):
+            return converted
+    return model
 
 
 class _AsLogit(nn.Module):

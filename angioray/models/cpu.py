@@ -1,8 +1,9 @@
-"""Networks on the CPU, through OpenVINO. A stored int8 graph runs without importing torch."""
+"""Networks on the CPU, through OpenVINO. A stored graph runs without importing torch."""
 
 import contextlib
 import io
 import logging
+import math
 import os
 import tempfile
 import warnings
@@ -25,7 +26,8 @@ def convert(model: Model) -> openvino.Model:
     from angioray.models.eager import build
 
     colors = [3] if len(model.card.mean) == 3 else []
-    example = torch.zeros(1, 64, 64, *colors, dtype=torch.uint8)
+    side = math.lcm(64, model.card.stride)
+    example = torch.zeros(1, side, side, *colors, dtype=torch.uint8)
     with warnings.catch_warnings(action="ignore"):  # The tracer's notes are not for users.
         shape = [1, -1, -1, *colors]
         return openvino.convert_model(build(model), example_input=example, input=shape)
@@ -49,14 +51,18 @@ def quantize(graph: openvino.Model, crops: Sequence[np.ndarray]) -> dict[str, np
                 disable_bias_correction=True,  # Fitted to training crops, it shrinks vessels.
             ),
         )
+    return store(quantized)
+
+
+def store(graph: openvino.Model) -> dict[str, np.ndarray]:
     with tempfile.TemporaryDirectory() as folder:
-        openvino.save_model(quantized, Path(folder, "graph.xml"), compress_to_fp16=False)
+        openvino.save_model(graph, Path(folder, "graph.xml"), compress_to_fp16=False)
         return {
             part: np.fromfile(Path(folder, f"graph.{part}"), np.uint8) for part in ("xml", "bin")
         }
 
 
-def read_int8(stored: dict[str, np.ndarray]) -> openvino.Model:
+def read(stored: dict[str, np.ndarray]) -> openvino.Model:
     return openvino.Core().read_model(stored["xml"].tobytes(), stored["bin"].tobytes())
 
 

@@ -1,6 +1,6 @@
 """Networks in torch: on CUDA, and during training."""
 
-import copy
+import pickle
 from collections.abc import Callable
 
 import numpy as np
@@ -12,8 +12,8 @@ from angioray.models.networks import Network
 
 
 def build(model: Model) -> Network:
-    if model.module is not None:
-        return Network(model.card, module=copy.deepcopy(model.module)).eval()
+    if model.module:
+        return Network(model.card, module=pickle.loads(model.module)).eval()
     network = Network(model.card)
     try:
         network.load_state_dict({name: torch.tensor(w) for name, w in model.weights.items()})

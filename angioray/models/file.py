@@ -28,8 +28,10 @@ class Model:
     """The calibrated OpenVINO graph, as bytes. Empty unless it passed its accuracy check."""
     id: str = ""
     """The start of the file's SHA-256."""
-    module: Any = field(default=None, repr=False)
-    """A user's own torch module, in place of weights. It has no file."""
+    module: bytes = field(default=b"", repr=False)
+    """A user's own torch module, pickled, in place of weights. It is never in a file."""
+    float32: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    """The OpenVINO graph, once it has been converted. It is never in a file."""
 
     def __str__(self) -> str:
         return f"model {self.id}"

@@ -1,7 +1,7 @@
 """A model made ready to run, and the one way that a part of an image goes through it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -108,7 +108,7 @@ def load_runtime(model: Model, precision: str, *, threads: int, gpu: bool = Fals
     if model.card.arch == "dab":
         return Runtime(model.card, dab.score)
     choose_precision(model, precision, gpu=gpu)
-    if (gpu and precision != "int8") or model.module is not None:
+    if (gpu and precision != "int8") or (model.module and not model.float32):
         import torch
 
         from angioray.models import eager
@@ -120,8 +120,20 @@ def load_runtime(model: Model, precision: str, *, threads: int, gpu: bool = Fals
         return Runtime(model.card, predict, precision)
     from angioray.models import cpu
 
-    graph = cpu.read_int8(model.int8) if precision == "int8" else cpu.convert(model)
+    stored = model.int8 if precision == "int8" else model.float32
+    graph = cpu.read(stored) if stored else cpu.convert(model)
     return Runtime(model.card, cpu.predictor(graph, threads), precision)
+
+
+def for_workers(model: Model, precision: str, *, gpu: bool) -> Model:
+    """Return what a worker needs of a model. On a CPU, it then has no need to import torch."""
+    if precision == "int8":
+        return replace(model, weights={})
+    if gpu or not model.weights:
+        return model
+    from angioray.models import cpu
+
+    return replace(model, weights={}, int8={}, float32=cpu.store(cpu.convert(model)))
 
 
 def block_px(card: Card, precision: str) -> int:

@@ -16,29 +16,28 @@ from angioray.models.card import Card
 from angioray.models.runtime import Runtime
 from angioray.training.evaluation import in_area, labelled_objects, outline_scores
 from angioray.training.labelled import Labelled
+from angioray.training.validation import validate
 
 _THRESHOLDS = np.arange(5, 91, 5) / 100
 _CONFIDENCES = np.arange(0, 96, 2.5) / 100
 _USUAL, _SPREAD = (0.35, 0.6), 0.1
-"""Where both cutoffs lie for most data. Few or discordant images move them only a little."""
-_IMAGE_ERROR = 0.3
-"""The least that is assumed of one image's relative error."""
+"""Where both cutoffs lie for most data. A few groups, or a poor model, move them only a little."""
+_LEAST_ERROR = 0.02
 
 
 def balance(runtime: Runtime, samples: Sequence[Labelled]) -> Card:
-    """Return the card with the cutoffs at which these samples' totals come out right."""
-    found = np.array([_found(runtime, sample) for sample in samples])
-    true = np.array([_true(sample) for sample in samples])[:, None, None]
-    total = np.maximum(true.sum(axis=0), 1)
-    ratio = np.maximum(found.sum(axis=0) / total, 1e-3)
-    # The variance of the logarithm of a ratio of sums, from how the images disagree.
-    scatter = ((found / ratio - true) ** 2).sum(axis=0) + (_IMAGE_ERROR * true.mean(axis=0)) ** 2
+    """Return the card with the cutoffs at which these samples' totals come out right.
+
+    A group's totals are taken to be off by about the share that Dice lacks of 1.
+    """
+    found = np.sum([_found(runtime, sample) for sample in samples], axis=0)
+    true = np.maximum(np.sum([_true(sample) for sample in samples], axis=0), 1)
+    bias = np.log(np.maximum(found / true, 1e-3))
+    error = max(1 - validate(runtime, samples, None)["dice"], _LEAST_ERROR)
+    groups = len({sample.group or sample.name for sample in samples})
     cutoffs = np.dstack(np.meshgrid(_THRESHOLDS, _CONFIDENCES, indexing="ij"))
-    surprise = (((cutoffs - _USUAL) / _SPREAD) ** 2).sum(axis=2)
-    # Where little is found the images disagree wildly, which must not excuse the bias.
-    variance = np.maximum(scatter.min(axis=(0, 1)), np.median(scatter, axis=(0, 1)) / 4) / total**2
-    cost = (np.log(ratio) ** 2 / np.maximum(variance, 1e-6)).sum(axis=2) + surprise
-    threshold, confidence = cutoffs.reshape(-1, 2)[cost.argmin()].tolist()
+    cost = groups * (bias / error) ** 2 + ((cutoffs - _USUAL) / _SPREAD) ** 2
+    threshold, confidence = cutoffs.reshape(-1, 2)[cost.sum(axis=2).argmin()].tolist()
     return replace(runtime.card, threshold=threshold, min_confidence=confidence)
 
 

@@ -23,7 +23,7 @@ def with_int8(
     """Calibrate on `crops`, and keep the result only if it passes on the validation images."""
     card, exact = model.card, model.card.validation
     stored = cpu.quantize(cpu.convert(model), crops)
-    runtime = Runtime(card, cpu.predictor(cpu.read_int8(stored), threads))
+    runtime = Runtime(card, cpu.predictor(cpu.read(stored), threads))
     quantized = validate(runtime, validation, card.threshold)
     (measure, before), (_, after) = quality(exact), quality(quantized)
     amount = "area_ratio" if "area_ratio" in exact else "count_ratio"

@@ -8,8 +8,7 @@ from dataclasses import replace
 import pytest
 
 from angioray.engine.pipeline import run_blocks
-from angioray.engine.pools import Pool, size_pool
-from angioray.engine.session import Cluster
+from angioray.engine.pools import Cluster, Pool, size_pool
 
 POOL = Pool(actors=2, most_actors=2, threads=1, gpus_each=0, timeout_s=2)
 
