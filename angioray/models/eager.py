@@ -1,7 +1,8 @@
-"""Networks in torch: on CUDA, and during training."""
+"""Networks in plain torch, on any device."""
 
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -28,17 +29,21 @@ def place(network: Network, device: torch.device) -> Network:
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-def predictor(
-    network: Network, device: torch.device, *, half: bool = False
-) -> Callable[[np.ndarray], np.ndarray]:
-    """Return the network as a function. Pixels cross to the device as uint8."""
+@contextmanager
+def inference(device: torch.device, *, half: bool = False) -> Iterator[None]:
+    with (
+        torch.inference_mode(),
+        torch.autocast(device.type, torch.float16, enabled=half),
+        torch.backends.cudnn.flags(enabled=True, allow_tf32=False),  # float32 means float32.
+    ):
+        yield
+
+
+def predictor(network: Network, device: torch.device) -> Callable[[np.ndarray], np.ndarray]:
+    """Return the network as a function, in float32. Pixels cross to the device as uint8."""
 
     def predict(pixels: np.ndarray) -> np.ndarray:
-        with (
-            torch.inference_mode(),
-            torch.autocast(device.type, torch.float16, enabled=half),
-            torch.backends.cudnn.flags(enabled=True, allow_tf32=False),  # float32 means float32.
-        ):
+        with inference(device):
             return network(torch.tensor(pixels[None], device=device))[0].cpu().numpy()
 
     return predict

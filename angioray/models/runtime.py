@@ -111,13 +111,15 @@ def load_runtime(model: Model, precision: str, *, threads: int, gpu: bool = Fals
     if (gpu and precision != "int8") or (model.module and not model.float32):
         import torch
 
-        from angioray.models import eager
+        from angioray.models import cuda, eager
 
         torch.set_num_threads(threads)
         device = torch.device("cuda" if gpu else "cpu")
         network = eager.place(eager.build(model), device)
-        predict = eager.predictor(network, device, half=precision == "float16")
-        return Runtime(model.card, predict, precision)
+        if not gpu:
+            return Runtime(model.card, eager.predictor(network, device), precision)
+        half, full_px = precision == "float16", block_px(model.card, precision)
+        return Runtime(model.card, cuda.Predictor(network, device, full_px, half=half), precision)
     from angioray.models import cpu
 
     stored = model.int8 if precision == "int8" else model.float32
