@@ -22,6 +22,7 @@ QUALITY = 70
 """The usual setting of Aperio scanners. Decoding time grows with it, for every reader."""
 TISSUE_UM = (500, 400, 750, 1400)
 """A part of the real slide that is nearly all tissue."""
+GLASS = 243
 
 
 def texture_slide(
@@ -30,13 +31,22 @@ def texture_slide(
     mpp: float,
     codec: Literal["jpeg", "jpeg2000"] = "jpeg",
     downsamples: Sequence[int] = (4, 16),
+    tissue: Sequence[Box] | None = None,
 ) -> None:
-    """Write a square SVS that is tissue from edge to edge: one texture, mirrored and repeated."""
-    texture = _texture(mpp)
+    """Write a square SVS of one texture, mirrored and repeated.
+
+    It is tissue from edge to edge, or else glass outside the boxes of `tissue`.
+    """
+    texture = tissue_texture(mpp)
 
     def render(box: Box) -> np.ndarray:
         rows = texture.take(np.arange(box.top, box.bottom), axis=0, mode="wrap")
-        return rows.take(np.arange(box.left, box.right), axis=1, mode="wrap")
+        pixels = rows.take(np.arange(box.left, box.right), axis=1, mode="wrap")
+        if tissue is not None:
+            y, x = np.ogrid[box.top : box.bottom, box.left : box.right]
+            inside = [(b.left <= x) & (x < b.right) & (b.top <= y) & (y < b.bottom) for b in tissue]
+            pixels[~np.any(inside, axis=0)] = GLASS
+        return pixels
 
     write_svs(
         path,
@@ -51,7 +61,7 @@ def texture_slide(
 
 
 @cache
-def _texture(mpp: float) -> np.ndarray:
+def tissue_texture(mpp: float) -> np.ndarray:
     """Return real H&E at this scale, or noise in its colors where there is no reference data."""
     box = Box(*(round(edge / mpp) for edge in TISSUE_UM))
     if REAL_SLIDE.exists():
