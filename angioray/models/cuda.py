@@ -8,6 +8,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -26,8 +27,8 @@ _log = logging.getLogger(__name__)
 
 def compile_fixed(network: _Forward) -> _Forward:
     # Round where eager torch rounds, and start no pool of compilers in each actor.
-    options = {"emulate_precision_casts": True, "compile_threads": 1}
-    return torch.compile(network, dynamic=False, options=options)  # type: ignore[call-overload]
+    options: dict[str, Any] = {"emulate_precision_casts": True, "compile_threads": 1}
+    return torch.compile(network, dynamic=False, options=options)
 
 
 class Predictor:
