@@ -78,8 +78,11 @@ def merge(
 
 
 def union(shapes: Iterable[shapely.Geometry]) -> shapely.Geometry:
+    """Join valid shapes. Only those that meet take any time."""
     parts = [shape for shape in shapes if not shape.is_empty]
-    return shapely.union_all(parts) if parts else shapely.Polygon()
+    if len(parts) < 2:
+        return parts[0] if parts else shapely.Polygon()
+    return shapely.disjoint_subset_union_all(shapely.get_parts(parts))
 
 
 def _shape(area: Area) -> shapely.Geometry:

@@ -20,7 +20,7 @@ from angioray.training.evaluation import compare_masks, gather_points, predict
 from angioray.training.labelled import Labelled
 from angioray.training.labellers import is_results, pair_labels, pair_results
 from angioray.training.loading import load_pieces
-from angioray.training.point_metrics import PointMatches, count_agreement
+from angioray.training.point_metrics import PointMatches, count_agreement, point_counts
 from angioray.training.samples import Sample, list_samples
 from angioray.training.splits import unseen
 
@@ -134,7 +134,7 @@ def _score_points(
     usual = TASKS[task].tolerance_um or 0
     tolerances = dict.fromkeys([usual, min(usual, _TIGHT_UM)] if same_images else [])
     matches = {um: PointMatches(pairs, um, classes) for um in tolerances}
-    counts = np.array([((found["confidence"] >= threshold).sum(), len(t)) for found, t in pairs])
+    counts = point_counts(pairs, threshold)
     figures = count_agreement(counts)
     if matches:
         figures = {"tolerance_um": usual, **matches[usual].measures(threshold)}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import special, stats
+from scipy import special
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ def effect(treated: ArrayLike, control: ArrayLike, *, paired: bool = False) -> E
     if sd <= 1e-12 * np.abs([*a, *b]).max():  # No spread but rounding error: there is no test.
         return Effect(difference, percent_change=percent)
     se, df = (sd / scale, float(sd_df)) if paired else _welch(a, b)
-    margin = se * stats.t.ppf(0.975, df)
-    p = 2 * stats.t.sf(abs(difference) / se, df)
+    margin = se * special.stdtrit(df, 0.975)
+    p = 2 * special.stdtr(df, -abs(difference) / se)
     d = difference / sd
     # Hedges' exact correction. With one degree of freedom there is no unbiased estimate.
     g = d * special.poch((sd_df - 1) / 2, 0.5) / math.sqrt(sd_df / 2) if sd_df > 1 else math.nan
@@ -59,7 +59,9 @@ def _welch(a: NDArray[np.float64], b: NDArray[np.float64]) -> tuple[float, float
 def mean_margin(values: ArrayLike) -> float:
     """Return half the width of the mean's 95% interval."""
     x = np.asarray(values, float)
-    return float(stats.sem(x) * stats.t.ppf(0.975, len(x) - 1)) if len(x) > 1 else math.nan
+    if len(x) < 2:
+        return math.nan
+    return float(np.std(x, ddof=1) / math.sqrt(len(x)) * special.stdtrit(len(x) - 1, 0.975))
 
 
 def holm(p: ArrayLike) -> NDArray[np.float64]:

@@ -31,6 +31,16 @@ class Block:
         return pixels[: self.scored.height, : self.scored.width]
 
 
+def under_centers(
+    shape: tuple[int, ...], mpp: float, other_shape: tuple[int, ...], other_mpp: float
+) -> list[np.ndarray]:
+    """Return the rows and the columns of another grid that lie under a grid's pixel centers."""
+    return [
+        np.minimum((np.arange(count) + 0.5) * mpp / other_mpp, limit - 1).astype(int)
+        for count, limit in zip(shape, other_shape, strict=True)
+    ]
+
+
 def cells_near(
     mask: np.ndarray, mask_mpp: float, whole: Box, mpp: float, margin_um: float
 ) -> np.ndarray:
@@ -38,10 +48,8 @@ def cells_near(
     cell = CELL_PX * mpp / mask_mpp
     side = 2 * math.ceil(margin_um / mask_mpp + cell / 2) + 1
     grown = cv2.dilate(mask.astype(np.uint8), np.ones((side, side), np.uint8))
-    rows, columns = (
-        np.minimum((np.arange(math.ceil(length / CELL_PX)) + 0.5) * cell, limit - 1).astype(int)
-        for length, limit in zip((whole.height, whole.width), mask.shape, strict=True)
-    )
+    shape = math.ceil(whole.height / CELL_PX), math.ceil(whole.width / CELL_PX)
+    rows, columns = under_centers(shape, CELL_PX * mpp, mask.shape, mask_mpp)
     return grown[np.ix_(rows, columns)].astype(bool)
 
 

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from angioray.geometry.boxes import Box
 from angioray.geometry.outlines import trace
+from angioray.geometry.scanlines import fill
 
 _LEAF_VERTICES = 1000
 
@@ -32,11 +33,16 @@ def pixels_inside(
 
 def rasterize(region: shapely.Geometry, mpp: float, array_shape: tuple[int, ...]) -> np.ndarray:
     """Return a mask of the pixels whose centers lie in `region`."""
-    mask = np.zeros(array_shape, bool)
-    for part in shapely.get_parts(region):
-        if part.area:
-            mask[pixels_inside(part, mpp, array_shape)] = True
-    return mask
+    parts = polygons_of(region)
+    return fill(parts, np.ones(len(parts), np.int8), mpp, array_shape) != 0
+
+
+def polygons_of(shapes: Any) -> np.ndarray:
+    """Return the polygons in one geometry or many, without their lines and points."""
+    parts = shapely.get_parts(shapes)
+    while (shapely.get_type_id(parts) > shapely.GeometryType.POLYGON).any():
+        parts = shapely.get_parts(parts)
+    return parts[shapely.area(parts) > 0]
 
 
 def values_at(array: np.ndarray, mpp: float, xy: np.ndarray) -> np.ndarray:

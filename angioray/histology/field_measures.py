@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from angioray.geometry.regions import clipped_areas
+from angioray.geometry.regions import clipped_areas, polygons_of
 from angioray.histology.density import cell_counts, vessel_density
 from angioray.histology.fields import Field
 
@@ -44,14 +44,6 @@ def measure_fields(
             }
         )
     return rows
-
-
-def polygons_of(shapes: Any) -> np.ndarray:
-    """Return the polygons in one geometry or many, without their lines and points."""
-    parts = shapely.get_parts(shapes)
-    while (shapely.get_type_id(parts) > shapely.GeometryType.POLYGON).any():
-        parts = shapely.get_parts(parts)
-    return parts[shapely.area(parts) > 0]
 
 
 def _points_in(fields: Sequence[Field], xy: np.ndarray) -> list[np.ndarray]:

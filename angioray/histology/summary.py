@@ -10,9 +10,9 @@ import numpy as np
 import shapely
 
 from angioray.errors import UsageError
-from angioray.geometry.regions import scaled
+from angioray.geometry.regions import polygons_of, scaled
 from angioray.histology.density import cell_counts, density, density_squares
-from angioray.histology.field_measures import measure_fields, polygons_of
+from angioray.histology.field_measures import measure_fields
 from angioray.histology.fields import Field, random_fields
 from angioray.histology.hotspots import hotspots
 from angioray.results.schemas import FIELDS, SLIDES

@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from angioray.annotations.regions import negatives, tumor_outline
 from angioray.errors import UsageError
-from angioray.geometry.blocks import cells_near, plan_blocks
+from angioray.geometry.blocks import cells_near, plan_blocks, under_centers
 from angioray.geometry.boxes import Box
 from angioray.geometry.regions import mask_region, rasterize, scaled
 from angioray.histology.masks import regions
@@ -79,10 +79,7 @@ def _predict(runtime: Runtime, image: Image, tissue: Tissue) -> np.ndarray:
     """Return the model's tumor on the tissue's map, less specks that would bridge gaps."""
     card, nests = runtime.card, np.zeros(tissue.mask.shape, bool)
     whole = image.box(card.mpp)
-    rows, columns = (
-        np.minimum((np.arange(count) + 0.5) * tissue.mpp / card.mpp, limit - 1).astype(int)
-        for count, limit in ((len(nests), whole.height), (len(nests.T), whole.width))
-    )
+    rows, columns = under_centers(nests.shape, tissue.mpp, (whole.height, whole.width), card.mpp)
 
     def read(box: Box) -> np.ndarray:
         return image.read(box, card.mpp).pixels

@@ -8,8 +8,10 @@ import numpy as np
 from scipy import ndimage
 
 from angioray.errors import InputError
+from angioray.geometry.blocks import under_centers
 from angioray.images.planes import Plane, read_plane
 from angioray.retina.mask import NoRetinaError, Retina, find_retina
+from angioray.retina.rim import find_rim
 from angioray.sources import storage
 
 BRIGHTNESS = 64
@@ -31,6 +33,11 @@ class FlatMount:
     @property
     def size_um(self) -> tuple[float, float]:
         return _size_um(self.plane)
+
+    @cached_property
+    def rim(self) -> tuple[tuple[float, float], float]:
+        """The retina's center (x, y) and radius, in µm."""
+        return find_rim(self.retina.mask, self.retina.mpp)
 
     @cached_property
     def interior(self) -> np.ndarray:
@@ -72,10 +79,7 @@ class FlatMount:
 
     def at_scale(self, mask: np.ndarray, mpp: float, shape: tuple[int, ...]) -> np.ndarray:
         """Return a mask like the retina's on a grid of `shape`, with pixels of `mpp`."""
-        rows, columns = (
-            np.minimum((np.arange(count) + 0.5) * mpp / self.retina.mpp, limit - 1).astype(int)
-            for count, limit in zip(shape, mask.shape, strict=True)
-        )
+        rows, columns = under_centers(shape, mpp, mask.shape, self.retina.mpp)
         return mask[rows].take(columns, axis=1)
 
 

@@ -14,7 +14,6 @@ from angioray.geometry.outlines import trace
 from angioray.geometry.regions import mask_region, rasterize, scaled
 from angioray.models.runtime import Area, Runtime
 from angioray.retina.flatmount import EDGE_UM, FlatMount
-from angioray.retina.rim import find_rim
 from angioray.sources.inputs import Input
 
 PERIPHERY_UM = 375.0
@@ -64,7 +63,7 @@ def measure(
             shapes[task], sources[task] = segment(flatmount, runtimes[task]), model_ids[task]
     areas = {task: shape & retina for task, shape in shapes.items()}
 
-    center, radius_um = find_rim(flatmount.retina.mask, flatmount.retina.mpp)
+    center, radius_um = flatmount.rim
     measures: dict[str, Any] = {"retina_area_mm2": retina.area / 1e6, "retina_radius_um": radius_um}
     for task, shape in areas.items():
         measures[f"{_COLUMNS[task]}_area_mm2"] = shape.area / 1e6
@@ -93,7 +92,7 @@ def find_tips(flatmount: FlatMount, runtime: Runtime, peripheral_filter: bool) -
 def counted_zone(flatmount: FlatMount, peripheral_filter: bool) -> Area:
     searched, mpp = flatmount.interior, flatmount.retina.mpp
     if peripheral_filter:
-        (x, y), radius_um = find_rim(flatmount.retina.mask, mpp)
+        (x, y), radius_um = flatmount.rim
         rows, columns = ((np.arange(count) + 0.5) * mpp for count in searched.shape)
         searched = searched * (np.hypot(columns - x, rows[:, None] - y) <= radius_um - PERIPHERY_UM)
     if not searched.any():

@@ -11,11 +11,12 @@ import shapely
 
 from angioray.geometry.boxes import Box
 from angioray.geometry.outlines import Outlines, trace
-from angioray.geometry.regions import pixels_inside, values_at
+from angioray.geometry.regions import values_at
+from angioray.geometry.scanlines import fill
 from angioray.histology.vessels import VesselSizes, form_vessels
 from angioray.models.runtime import Runtime
 from angioray.models.tasks import TASKS
-from angioray.retina.measures import counted_zone, find_tips, segment
+from angioray.retina.measures import counted_zone, segment
 from angioray.training.labelled import Labelled
 from angioray.training.loading import label_flatmount, load_pieces, load_sample, open_sample
 from angioray.training.metrics import Confusion, count_matches, ratio
@@ -49,10 +50,9 @@ def _in_flatmount(
     truth = label_flatmount(sample, flatmount, None, card.task)
     if TASKS[card.task].points:
         peripheral_filter &= not flatmount.retina.mask.all()  # A crop has no periphery.
-        zone = flatmount.at_scale(
-            counted_zone(flatmount, peripheral_filter)[0], truth.mpp, truth.pixels.shape
-        )
-        return find_tips(flatmount, runtime, peripheral_filter), replace(truth, area=zone)
+        zone = counted_zone(flatmount, peripheral_filter)
+        area = flatmount.at_scale(zone[0], truth.mpp, truth.pixels.shape)
+        return runtime.detect_array(flatmount.pixels(card.mpp), zone), replace(truth, area=area)
     return shapely.get_parts(segment(flatmount, runtime)), truth
 
 
@@ -107,9 +107,8 @@ def tally_masks(pairs: Iterable[tuple[np.ndarray, Labelled]]) -> dict[str, np.nd
     """
     images: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(8))
     for polygons, truth in pairs:
-        predicted = np.zeros(truth.mask.shape, np.int32)
-        for number, polygon in enumerate(polygons, 1):
-            predicted[pixels_inside(polygon, truth.mpp, predicted.shape)] = number
+        numbers = np.arange(1, len(polygons) + 1, dtype=np.int32)
+        predicted = fill(polygons, numbers, truth.mpp, truth.mask.shape)
         objects, counts = labelled_objects(truth)
         own = np.append(False, in_area(truth, shapely.get_coordinates(shapely.centroid(polygons))))
         confusion = Confusion.of(

@@ -24,36 +24,30 @@ class PointMatches:
         self._classes = classes
         self._pairs = [(f[np.argsort(-f["confidence"], kind="stable")], t) for f, t in pairs]
         self._found, self._truth = map(np.concatenate, zip(*self._pairs, strict=True))
-        self._hit, self._class_hit = [], []
+        each_image = []
         for found, truth in self._pairs:
             hits = np.zeros((2, len(found)), bool)
             hits[0] = matched(found["xy"], truth["xy"], tolerance_um)
             for kind in range(len(classes)):
                 own, true = found["kind"] == kind, truth["kind"] == kind
                 hits[1, own] = matched(found["xy"][own], truth["xy"][true], tolerance_um)
-            self._hit += hits[0].tolist()
-            self._class_hit += hits[1].tolist()
+            each_image.append(hits)
+        self._hit, self._class_hit = np.hstack(each_image)
 
     def curve(self) -> tuple[np.ndarray, np.ndarray]:
         """Return recall and precision at each confidence, from the highest down."""
         order = np.argsort(-self._found["confidence"], kind="stable")
-        hits = np.cumsum(np.array(self._hit, int)[order])
+        hits = np.cumsum(self._hit[order])
         ends = np.flatnonzero(np.diff(self._found["confidence"][order], append=-1))
         return hits[ends] / max(1, len(self._truth)), hits[ends] / (ends + 1)
-
-    def counts(self, threshold: float) -> np.ndarray:
-        """Return (images, 2): how many were found, and how many are true."""
-        return np.array([((f["confidence"] >= threshold).sum(), len(t)) for f, t in self._pairs])
 
     def measures(self, threshold: float) -> dict[str, Any]:
         """Return each measure, or None where it is undefined."""
         kept = self._found["confidence"] >= threshold
-        hits, found, true = np.sum(np.array(self._hit)[kept]), kept.sum(), self._truth
+        hits, found, true = np.sum(self._hit[kept]), kept.sum(), self._truth
         recall, precision = self.curve()
         class_f1 = {
-            name: ratio(
-                2 * np.sum(np.array(self._class_hit)[own]), own.sum() + (true["kind"] == kind).sum()
-            )
+            name: ratio(2 * np.sum(self._class_hit[own]), own.sum() + (true["kind"] == kind).sum())
             for kind, name in enumerate(self._classes)
             for own in [kept & (self._found["kind"] == kind)]
         }
@@ -64,14 +58,23 @@ class PointMatches:
             else None,
             "precision": ratio(hits, found),
             "recall": ratio(hits, len(true)),
-            "f1": ratio(2 * hits, found + len(true)),
+            "f1": self._f1(threshold),
             "class_f1": class_f1,
             "mean_class_f1": ratio(sum(known), len(known)),
-            **count_agreement(self.counts(threshold)),
+            **count_agreement(point_counts(self._pairs, threshold)),
         }
 
     def best_threshold(self) -> float:
-        return float(max(THRESHOLDS, key=lambda value: self.measures(value)["f1"] or 0))
+        return float(max(THRESHOLDS, key=lambda value: self._f1(value) or 0))
+
+    def _f1(self, threshold: float) -> float | None:
+        kept = self._found["confidence"] >= threshold
+        return ratio(2 * self._hit[kept].sum(), kept.sum() + len(self._truth))
+
+
+def point_counts(pairs: Iterable[tuple[np.ndarray, np.ndarray]], threshold: float) -> np.ndarray:
+    """Return (images, 2): how many were found, and how many are true."""
+    return np.array([((f["confidence"] >= threshold).sum(), len(t)) for f, t in pairs])
 
 
 def count_agreement(counts: np.ndarray) -> dict[str, Any]:
