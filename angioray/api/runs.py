@@ -144,7 +144,8 @@ def _prepare(
         if precision == "float16" and not earlier and not _half_agrees(model, todo, request.fields):
             if request.precision:
                 raise UsageError(
-                    f"The {task} model did not pass its float16 accuracy check on these images. "
+                    f"The {task} model did not pass its float16 accuracy check on these images, "
+                    "or finds nothing in them to check on. "
                     "Use --precision float32."
                 )
             precision = "float32"

@@ -115,12 +115,16 @@ def fit(
     return trained
 
 
+class _SharedGpus(Backend):
+    share_cuda_visible_devices = True  # NCCL needs each worker to see the GPUs of the others.
+
+
 class _NoProcessGroup(TorchConfig):
     """Leaves the group to the workers: torch's own meeting point listens on every interface."""
 
     @property
     def backend_cls(self) -> type[Backend]:
-        return Backend
+        return _SharedGpus
 
 
 def _train(config: dict[str, Any]) -> Trained | None:

@@ -54,7 +54,7 @@ class Learner:
     @property
     def diverged(self) -> bool:
         """The same on every worker, since they share their weights."""
-        return not math.isfinite(sum(p.detach().sum() for p in self._network.parameters()))
+        return not math.isfinite(sum(p.sum() for p in self._network.state_dict().values()))
 
     def learn(self, batch: Batch) -> None:
         self._loss.train()
