@@ -4,6 +4,7 @@ import numpy as np
 import shapely
 
 _DOUBT_PX = 1e-6
+_BATCH = 2000  # Polygons at a time, which bounds the memory.
 
 
 def fill(
@@ -13,7 +14,24 @@ def fill(
 
     The polygons must not overlap. A center on an outline is outside, and has 0.
     """
-    height, width = shape[:2]
+    filled, doubtful = np.zeros(shape[:2], values.dtype), []
+    for at in range(0, len(polygons), _BATCH):
+        doubtful.append(
+            _mark_edges(filled, polygons[at : at + _BATCH], values[at : at + _BATCH], mpp)
+        )
+    np.cumsum(filled, axis=1, out=filled)
+    for row, column, _ in doubtful:
+        filled[row, column] = 0
+    for row, column, value in doubtful:
+        filled[row[value != 0], column[value != 0]] = value[value != 0]
+    return filled
+
+
+def _mark_edges(
+    steps: np.ndarray, polygons: np.ndarray, values: np.ndarray, mpp: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Add the edges to `steps`. Return the row, column and value of the centers next to them."""
+    height, width = steps.shape
     rings, polygon = shapely.get_rings(shapely.orient_polygons(polygons), return_index=True)
     xy, ring = shapely.get_coordinates(rings, return_index=True)
     xy = xy / mpp - 0.5  # Centers are whole numbers.
@@ -26,13 +44,11 @@ def fill(
     x = x0 + (row - y0) * slope
 
     # An edge adds its value to, or takes it from, all that lies to its right.
-    filled = np.zeros((height, width), values.dtype)
     crosses = (top <= row) & (row < bottom) & (x <= width - 1)
     columns = np.ceil(np.maximum(x[crosses], 0)).astype(int)
     np.add.at(
-        filled, (row[crosses], columns), np.where(y1 < y0, values[owner], -values[owner])[crosses]
+        steps, (row[crosses], columns), np.where(y1 < y0, values[owner], -values[owner])[crosses]
     )
-    np.cumsum(filled, axis=1, out=filled)
 
     # Rounding must not decide for a center on or next to an edge.
     reach = np.where(top == bottom, np.inf, np.abs(slope) * _DOUBT_PX)
@@ -44,9 +60,7 @@ def fill(
     row, owner = row[near], owner[near]
     shapely.prepare(polygons[owner])
     inside = shapely.contains_xy(polygons[owner], (column + 0.5) * mpp, (row + 0.5) * mpp)
-    filled[row, column] = 0
-    filled[row[inside], column[inside]] = values[owner[inside]]
-    return filled
+    return row, column, values[owner] * inside
 
 
 def _whole_numbers(low: np.ndarray, high: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
