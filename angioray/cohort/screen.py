@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
+from scipy.stats import false_discovery_control
 
 from angioray.cohort.bootstrap import intervals, resample
 from angioray.cohort.cox import Cox
@@ -77,8 +78,6 @@ def fit_cell(cell: Cell) -> dict[str, Any]:
 
 def screen_table(rows: Sequence[dict[str, Any]]) -> pd.DataFrame:
     """Add Benjamini and Hochberg's q, over all the models that were fitted."""
-    from scipy.stats import false_discovery_control  # Slow to import, and only a screen needs it.
-
     table = pd.DataFrame(rows)
     if "p" not in table:
         raise UsageError(
