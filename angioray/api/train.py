@@ -22,6 +22,7 @@ from angioray.sources import storage
 from angioray.training.balance import balance
 from angioray.training.batches import Sampler
 from angioray.training.folds import pool, tally
+from angioray.training.halo import needed_halo
 from angioray.training.int8 import with_int8
 from angioray.training.labelled import Labelled, check_minority_foreground
 from angioray.training.loading import load_pieces
@@ -130,8 +131,12 @@ def train(
         figures = {"folds": folds, **pool(tallies, task)}
         model = replace(model, card=replace(model.card, cross_validation=figures))
     progress(Progress("Checking accuracy in int8"))
+    crops = run.sampler.calibration_crops()
+    if not TASKS[task].points and arch == "fast":
+        halo_px = needed_halo(load_runtime(model, "float32", threads=threads), crops)
+        model = replace(model, card=replace(model.card, halo_px=halo_px))
     try:
-        model = with_int8(model, run.sampler.calibration_crops(), run.validation, threads)
+        model = with_int8(model, crops, run.validation, threads)
     except Exception as error:  # It must not cost the trained weights.
         _log.warning("The model has no int8 form, so CPUs will use float32. (%s)", error)
     plot = f"{path.removesuffix('.safetensors')}.loss.png"

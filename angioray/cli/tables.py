@@ -76,7 +76,8 @@ def print_trained(trained: TrainedModel) -> None:
     )
     if figures := dict(trained.card.cross_validation):
         folds, groups, intervals = map(figures.pop, ("folds", "groups", "intervals"))
-        print_line(f"\nCross-validation: {folds} folds, with 95% intervals over {groups} groups")
+        print_line("")
+        print_line(f"Cross-validation: {folds} folds, with 95% intervals over {groups} groups")
         ranges = {
             k: "{:.3f}  ({:.3f} to {:.3f})".format(figures[k], *v) for k, v in intervals.items()
         }

@@ -35,6 +35,9 @@ def convert(model: Model) -> openvino.Model:
 
 def quantize(graph: openvino.Model, crops: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
     """Return `graph` in int8, calibrated on `crops`, as the model file stores it."""
+    kinds = {node.get_type_name() for node in graph.get_ops()}
+    # Around depthwise convolutions, channels differ too much in range for one scale.
+    exact = sorted(kinds - {"Convolution"}) if "GroupConvolution" in kinds else []
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF imports it.
     with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
         import nncf
@@ -44,6 +47,7 @@ def quantize(graph: openvino.Model, crops: Sequence[np.ndarray]) -> dict[str, np
             graph,
             nncf.Dataset([crop[None] for crop in crops]),
             subset_size=len(crops),
+            ignored_scope=nncf.IgnoredScope(types=exact, patterns=[".*enlarge.*"], validate=False),
             preset=nncf.QuantizationPreset.MIXED,
             advanced_parameters=nncf.AdvancedQuantizationParameters(
                 # 7-bit weights: 8 overflow on CPUs without VNNI, and one file must suit all.

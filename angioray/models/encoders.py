@@ -4,9 +4,11 @@ from typing import Any
 
 import timm
 import torch
+from timm.layers import LayerNorm2d
 from torch import Tensor, nn
 
 from angioray.errors import UsageError
+from angioray.models.layers import ChannelNorm
 
 DEEPEST_STRIDE = 16
 
@@ -39,7 +41,7 @@ def build_encoder(
         encoder = timm.create_model(name, pretrained, **options)
     except RuntimeError as error:  # No weights of that name.
         raise UsageError(f"{error} Name other weights, or pass --no-pretrained.") from error
-    _gate_locally(encoder)
+    _adapt(encoder)
     return encoder, encoder.feature_info.channels()
 
 
@@ -61,9 +63,11 @@ class _LocalGate(nn.Module):
         return features * self.gate(features)
 
 
-def _gate_locally(module: nn.Module) -> None:
+def _adapt(module: nn.Module) -> None:
     for name, child in module.named_children():
         if type(child).__name__ in ("SqueezeExcite", "SEModule"):
             setattr(module, name, _LocalGate(*child.children()))
+        elif type(child) is LayerNorm2d:
+            child.__class__ = ChannelNorm
         else:
-            _gate_locally(child)
+            _adapt(child)

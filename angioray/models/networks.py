@@ -7,6 +7,7 @@ from torch.nn import functional
 
 from angioray.models.card import Card
 from angioray.models.encoders import CappedRelu, build_encoder
+from angioray.models.layers import Enlarge, doubled
 from angioray.models.tasks import TASKS
 
 
@@ -26,7 +27,7 @@ class Fast(nn.Module):
         features = self.encoder(pixels)
         fused = self.lateral[-1](features[-1])
         for i in reversed(range(len(self.blend))):
-            coarse = functional.interpolate(fused, scale_factor=2.0)
+            coarse = doubled(fused, self.head.in_channels)
             fused = self.blend[i](coarse + self.lateral[i](features[i]))
         return self.head(fused)
 
@@ -101,7 +102,9 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self.points = TASKS[card.task].points
-        self.enlarge = card.cell_px if card.arch == "fast" and not self.points else 1
+        self.enlarge = (
+            Enlarge(card.cell_px) if card.arch == "fast" and not self.points else nn.Identity()
+        )
         self.network: nn.Module
         if module is not None:
             self.network = module
@@ -121,10 +124,7 @@ class Network(nn.Module):
         return self.of_planes(planes.permute(0, 3, 1, 2))
 
     def of_planes(self, planes: Tensor) -> Tensor:
-        logits = self.network((planes.float() - self.mean) / self.std).float()
-        if self.enlarge > 1:
-            return functional.interpolate(logits, scale_factor=float(self.enlarge), mode="bilinear")
-        return logits
+        return self.enlarge(self.network((planes.float() - self.mean) / self.std).float())
 
     def forward(self, pixels: Tensor) -> Tensor:
         if self.points:

@@ -1,10 +1,14 @@
+import cv2
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
 from angioray.errors import UsageError
+from angioray.models.card import Card
 from angioray.models.reach import measure_halo
+from angioray.models.runtime import Runtime
+from angioray.training.halo import needed_halo
 from angioray.training.labelled import Labelled
 from angioray.training.recipes import choose_recipe
 from angioray.training.start import first_model
@@ -60,3 +64,25 @@ def test_fine_tuning_starts_from_the_weights_and_remembers_what_they_saw():
     assert again.weights["network.head.bias"] == 7
     with pytest.raises(UsageError, match="keeps its model's network"):
         start("resnet34", init=first)
+
+
+def test_the_traced_graph_gives_the_scores_of_torch():
+    from angioray.models import cpu, eager
+
+    model = start(None)
+    model.weights["network.head.weight"] *= 100
+    pixels = np.random.default_rng(0).integers(140, 160, (96, 160, 3), np.uint8)
+    expected = eager.predictor(eager.build(model), torch.device("cpu"))(pixels)
+    assert np.ptp(expected) > 50
+    np.testing.assert_allclose(
+        cpu.predictor(cpu.convert(model), 1)(pixels).astype(int), expected, atol=1
+    )
+
+
+def test_the_halo_shrinks_to_a_stride_beyond_what_matters():
+    def farthest(pixels):
+        return cv2.dilate(pixels[..., 0], np.ones((341, 341), np.uint8))
+
+    crops = np.zeros((56, 128, 128, 3), np.uint8)
+    crops[8, 88, 5] = 255  # It lies 168 px above the band that is compared.
+    assert needed_halo(Runtime(Card("vessels", "fast", 1, 16, 384), farthest), crops) == 176 + 16
