@@ -8,12 +8,12 @@ whole map would give.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import contourpy
 import cv2
 import numpy as np
 import shapely
 
 from angioray.geometry.boxes import Box
+from angioray.geometry.contours import filled_contours
 
 # Vertices are rounded to this fraction of a pixel, so that two blocks agree on their border.
 _SUBPIXEL = 4096
@@ -49,13 +49,9 @@ def trace(
     above = scores > int(level)
     if min(scores.shape) < 2 or not above.any():
         return _NONE
-    contours = contourpy.contour_generator(z=scores, fill_type="ChunkCombinedOffsetOffset")
-    [points], [ring_offsets], [polygon_offsets] = contours.filled(level, np.inf)  # type: ignore[misc]
-    assert points is not None
-    assert ring_offsets is not None
-    assert polygon_offsets is not None
+    points, ring_offsets, polygon_offsets = filled_contours(scores, above, level)
     points = np.round(points * _SUBPIXEL) / _SUBPIXEL
-    starts = ring_offsets[polygon_offsets[:-1]].astype(np.int64)
+    starts = ring_offsets[polygon_offsets[:-1]]
     owner = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(points)))
 
     origin, last = np.array([core.left, core.top]), np.array(scores.shape[::-1]) - 1
@@ -72,7 +68,7 @@ def trace(
     xy = (points + origin + 0.5 - overshoot) * mpp
     xy[(points == 0) & (origin == 0)] = 0
     xy = np.where((points == last) & ends, size_um, xy)
-    offsets = (ring_offsets.astype(np.int64), polygon_offsets.astype(np.int64))
+    offsets = ring_offsets, polygon_offsets
     polygons = shapely.from_ragged_array(shapely.GeometryType.POLYGON, xy, offsets)
     on_border = ((points == 0) | (points == last)).any(axis=1)
     return Outlines(polygons, sums, sizes, np.logical_or.reduceat(on_border, starts))

@@ -19,6 +19,7 @@ from angioray.errors import UsageError
 from angioray.models import cpu
 from angioray.models.card import Card
 from angioray.models.file import Model, check_card
+from angioray.models.layers import enlarged
 from angioray.models.reach import measure_halo
 from angioray.models.runtime import load_runtime
 from angioray.models.tasks import TASKS
@@ -111,8 +112,9 @@ class _AsLogit(nn.Module):
             maps = maps.softmax(1)
         if maps.shape[1] > 1 or self.probabilities:
             maps = maps[:, [-1 if self.channel is None else self.channel]].logit(1e-6)
-        if maps.shape[2:] == planes.shape[2:]:
-            return maps
+        factor, rest = divmod(int(planes.shape[2]), int(maps.shape[2]))
+        if not rest and factor:
+            return enlarged(maps, factor) if factor > 1 else maps
         return functional.interpolate(maps, planes.shape[2:], mode="bilinear")
 
 

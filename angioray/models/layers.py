@@ -19,21 +19,26 @@ def doubled(features: Tensor, channels: int) -> Tensor:
     )
 
 
+def enlarged(logits: Tensor, factor: int) -> Tensor:
+    """Enlarge one channel bilinearly."""
+    if not torch.jit.is_tracing():
+        return functional.interpolate(logits, scale_factor=float(factor), mode="bilinear")
+    centers = (torch.arange(factor)[:, None] + 0.5) / factor - 0.5
+    taps = (1 - (centers - torch.arange(-1, 2)).abs()).clamp(min=0)
+    kernels = torch.einsum("ai,bj->abij", taps, taps).reshape(-1, 1, 3, 3)
+    padded = functional.pad(logits, (1, 1, 1, 1), mode="replicate")
+    return functional.pixel_shuffle(functional.conv2d(padded, kernels), factor)
+
+
 class Enlarge(nn.Module):
-    """Bilinear enlargement of one channel by a whole factor."""
+    """As a module it has a name, by which it is kept out of int8."""
 
     def __init__(self, factor: int) -> None:
         super().__init__()
         self.factor = factor
 
     def forward(self, logits: Tensor) -> Tensor:
-        if not torch.jit.is_tracing():
-            return functional.interpolate(logits, scale_factor=float(self.factor), mode="bilinear")
-        centers = (torch.arange(self.factor)[:, None] + 0.5) / self.factor - 0.5
-        taps = (1 - (centers - torch.arange(-1, 2)).abs()).clamp(min=0)
-        kernels = torch.einsum("ai,bj->abij", taps, taps).reshape(-1, 1, 3, 3)
-        padded = functional.pad(logits, (1, 1, 1, 1), mode="replicate")
-        return functional.pixel_shuffle(functional.conv2d(padded, kernels), self.factor)
+        return enlarged(logits, self.factor)
 
 
 class ChannelNorm(LayerNorm2d):

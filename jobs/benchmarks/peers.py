@@ -2,8 +2,7 @@
 
 Each run is a fresh process. Start-up is imports and model loading, and for angioray also finding
 the tissue, which the peers are told. Steady state lasts from there until the result is on disk.
-The peers run float32 on tiles that fit the tissue and overlap by only 64 px. The free network is a
-torch module, so with it angioray imports torch, which its own models do not need.
+The peers run float32 on tiles that fit the tissue and overlap by only 64 px.
 """
 
 import argparse

@@ -1,3 +1,4 @@
+import contourpy
 import cv2
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 
 from angioray.geometry.blocks import CELL_PX, plan_blocks
 from angioray.geometry.boxes import Box
+from angioray.geometry.contours import filled_contours
 from angioray.geometry.outlines import join, trace
 from angioray.geometry.regions import clipped_areas, mask_region, pixels_inside
 
@@ -102,3 +104,17 @@ def test_clipped_areas_equal_plain_intersections(seed, blur):
     shapes = shapely.buffer(shapely.points(rng.uniform(-20, 540, (40, 2))), rng.uniform(1, 90, 40))
     expected = shapely.area(shapely.intersection(shapes, region))
     np.testing.assert_allclose(clipped_areas(shapes, region), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_sparse_objects_are_outlined_as_on_the_whole_map(seed):
+    rng, scores = np.random.default_rng(seed), np.zeros((400, 497), np.uint8)
+    for y, x in [(0, 0), (395, 492), *rng.integers(0, 390, (8, 2))]:
+        patch = scores[y : y + rng.integers(1, 40), x : x + rng.integers(1, 40)]
+        patch[:] = rng.integers(0, 256, patch.shape)
+    points, rings, polygons = filled_contours(scores, scores > 127, 127.5)
+    whole = contourpy.contour_generator(z=scores).filled(127.5, np.inf)[0]
+    assert (len(polygons) - 1, rings[-1]) == (len(whole), len(points))
+    np.testing.assert_array_equal(
+        *(np.unique(xy.round(6), axis=0) for xy in (points, np.vstack(whole)))
+    )

@@ -11,9 +11,9 @@ from angioray.progress import Progress
 
 
 def main() -> None:
-    model, measuring = JOB.model, False
+    model, side, measuring = JOB.model, None, False
     if model.endswith(".pickle"):
-        model = pickle.loads(Path(model).read_bytes())
+        model, side = pickle.loads(Path(model).read_bytes()), 2048  # The default model's blocks.
 
     def watch(progress: Progress) -> None:
         """Steady state begins with measuring, and never after any area is done."""
@@ -25,7 +25,12 @@ def main() -> None:
     with angioray.connect() if JOB.ray else nullcontext():
         mark("ready")
         rows = angioray.vessels(
-            JOB.slide, model=model, out=JOB.out, precision=JOB.precision, progress=watch
+            JOB.slide,
+            model=model,
+            out=JOB.out,
+            precision=JOB.precision,
+            block_size=side,
+            progress=watch,
         )
         if rows.status[0] != "ok":
             raise SystemExit(rows.iloc[0].dropna().to_string())
