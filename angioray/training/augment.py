@@ -38,7 +38,7 @@ def cut(image: np.ndarray, view: np.ndarray, side: int, *, mirror: bool) -> np.n
 def recolor(pixels: np.ndarray, recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
     if recipe.augment == "stain":
         pixels = degrade(restain(pixels, rng), rng)
-        if recipe.consistency and rng.random() < 0.4:  # As the levels of a pyramid are stored.
+        if recipe.stored and rng.random() < recipe.stored:
             stored = simplejpeg.encode_jpeg(pixels, int(rng.integers(45, 95)), "RGB", "420")
             pixels = simplejpeg.decode_jpeg(stored)
         return rehue(pixels, rng) if recipe.hue and rng.random() < recipe.hue else pixels

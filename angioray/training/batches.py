@@ -35,13 +35,8 @@ class Sampler:
         self._places = _numbered([_places(area, recipe.crop_px // 8) for area in self._areas])
 
     def batch(self, seed: Sequence[int], size: int) -> Batch:
-        """Where the recipe asks for consistency, the last half are twins of the first."""
         rng = np.random.default_rng(seed)
-        twins = size // 2 if self._recipe.consistency else 0
-        crops = [self._crop(rng) for _ in range(size - twins)]
-        crops += [Batch(*(part[::-1, ::-1].copy() for part in crop)) for crop in crops[:twins]]
-        crops = [c._replace(pixels=augment.recolor(c.pixels, self._recipe, rng)) for c in crops]
-        return Batch(*map(np.stack, zip(*crops, strict=True)))
+        return Batch(*map(np.stack, zip(*(self._crop(rng) for _ in range(size)), strict=True)))
 
     def calibration_crops(self, count: int = 64) -> list[np.ndarray]:
         """Return pixels as training saw them, to find the range of each layer's values."""
@@ -55,7 +50,7 @@ class Sampler:
             augment.paste(crop, self._view(rng, 1), rng)
         if recipe.augment == "stain" and recipe.loss != "heat" and rng.random() < 0.15:
             augment.add_glass(crop.pixels, crop.truth, rng)
-        return crop
+        return crop._replace(pixels=augment.recolor(crop.pixels, recipe, rng))
 
     def _view(self, rng: np.random.Generator, near_objects: float) -> Batch:
         recipe, side = self._recipe, self._recipe.crop_px

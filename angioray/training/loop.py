@@ -15,12 +15,11 @@ from angioray.models.file import Model
 from angioray.models.runtime import Runtime
 from angioray.training.batches import Batch
 from angioray.training.labelled import Labelled
-from angioray.training.losses import LOSSES, disagreement
+from angioray.training.losses import LOSSES
 from angioray.training.recipes import Recipe
 from angioray.training.validation import quality, validate
 
 _MAX_GRADIENT_NORM = 5.0
-_CONSISTENT_FROM_STEP = 100
 
 
 class Learner:
@@ -62,10 +61,7 @@ class Learner:
         for group in self._optimizer.param_groups:
             group["lr"] = self._recipe.rate(self.step) * group["share"]
         with _mixed_precision(self._device):
-            consistency = self._recipe.consistency * min(1, self.step / _CONSISTENT_FROM_STEP)
-            loss = self._loss(
-                *(torch.tensor(each, device=self._device) for each in batch), consistency
-            )
+            loss = self._loss(*(torch.tensor(each, device=self._device) for each in batch))
         self._optimizer.zero_grad()
         self._scaler.scale(loss).backward()
         self._scaler.unscale_(self._optimizer)
@@ -123,7 +119,5 @@ class _Loss(nn.Module):
         super().__init__()
         self.network, self.loss = network, LOSSES[name]
 
-    def forward(self, pixels: Tensor, truth: Tensor, weights: Tensor, consistency: float) -> Tensor:
-        logits = self.network.logits(pixels)
-        loss = self.loss(logits, truth, weights.float())
-        return loss + consistency * disagreement(logits) if consistency else loss
+    def forward(self, pixels: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
+        return self.loss(self.network.logits(pixels), truth, weights.float())

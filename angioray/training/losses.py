@@ -23,12 +23,6 @@ def with_dice(logits: Tensor, masks: Tensor, weights: Tensor) -> Tensor:
     return cross_entropy(logits, masks, weights) + 1 - dice
 
 
-def disagreement(logits: Tensor) -> Tensor:
-    """How far the last half of a batch, turned back, is from the first."""
-    twins = len(logits) // 2
-    return functional.smooth_l1_loss(logits[:twins], logits[-twins:].flip(2, 3))
-
-
 def heat(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
     """A focal loss on a bump around each point; offsets and classes count by the bump's height."""
     bump, score = targets[..., 0], logits[:, 0]

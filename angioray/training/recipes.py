@@ -37,8 +37,8 @@ class Recipe:
     """The share of crops into which objects from elsewhere are pasted."""
     hue: float = 0
     """The share of crops whose hue and saturation change."""
-    consistency: float = 0
-    """The weight of agreement between each crop and its twin, which is turned and recolored."""
+    stored: float = 0
+    """The share of crops that are compressed again, as the levels of a slide's pyramid are."""
     keep_last: bool = False
     """Whether the last weights are kept. A few validation images choose no better ones."""
     epochs: int = 0
@@ -73,7 +73,7 @@ _VESSELS = replace(
     encoder_rate=0.3,
     paste=0.6,
     hue=0.8,
-    consistency=0.3,
+    stored=0.4,
     keep_last=True,
 )
 _FLAT_MOUNT = replace(_FAST, augment="light")

@@ -38,7 +38,7 @@ CASES = {
 
 
 def tissues() -> dict[str, np.ndarray]:
-    """Return real H&E at 0.5 µm/px: a skin slide, and a mosaic of 36 breast cancer tiles."""
+    """Return real H&E at 0.5 µm/px: a skin slide, and a mosaic of breast cancer tiles."""
     with open_image(REAL_SLIDE) as image:
         skin = image.read(image.box(0.5), 0.5).pixels
     sheet, tiles = pd.read_csv(REFERENCE / "cells-breast" / "samples.csv"), []
@@ -46,7 +46,7 @@ def tissues() -> dict[str, np.ndarray]:
         with open_image(REFERENCE / "cells-breast" / name, mpp=mpp) as image:
             if min(image.size_um) >= 224:
                 tiles.append(image.read(Box(0, 0, 448, 448), 0.5).pixels)
-    rows = [np.hstack(tiles[start : start + 6]) for start in range(0, 36, 6)]
+    rows = [np.hstack(tiles[start : start + 9]) for start in range(0, len(tiles) - 8, 9)]
     return {"skin": skin, "breast": np.vstack(rows)}
 
 

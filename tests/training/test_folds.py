@@ -3,18 +3,15 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-import torch
 
 from angioray.errors import UsageError
 from angioray.models.card import Card
 from angioray.models.runtime import Runtime
 from angioray.training import augment
 from angioray.training.balance import balance
-from angioray.training.batches import Sampler
 from angioray.training.evaluation import compare_masks, find_vessels
 from angioray.training.folds import pool
 from angioray.training.labelled import Labelled
-from angioray.training.losses import disagreement
 from angioray.training.recipes import RECIPES
 from angioray.training.splits import deal_folds, seen_hashes, split_samples
 
@@ -93,16 +90,3 @@ def test_two_groups_are_enough_for_two_folds():
 @pytest.mark.parametrize(("tiles", "steps"), [(1, 500), (100, 1700), (10_000, 10_000)])
 def test_more_labels_get_more_steps(tiles, steps):
     assert RECIPES["vessels"]["fast"].for_pixels(tiles * 256**2).steps == steps
-
-
-def test_twins_are_turned_copies_in_other_colors():
-    rng = np.random.default_rng(0)
-    pixels, mask = (
-        rng.integers(256, size=(200, 200, 3), dtype=np.uint8),
-        np.tri(200, dtype=np.uint8),
-    )
-    batch = Sampler([Labelled("a", pixels, mask, 1.0, "a")], RECIPES["vessels"]["fast"]).batch(
-        [0], 5
-    )
-    assert disagreement(torch.tensor(batch.truth[:, None]).float()) == 0
-    assert disagreement(torch.tensor(batch.pixels).permute(0, 3, 1, 2).float()) > 1
