@@ -76,7 +76,7 @@ def predictor(graph: openvino.Model, threads: int) -> Callable[[np.ndarray], np.
         "INFERENCE_NUM_THREADS": threads,
         "NUM_STREAMS": 1,
         "ENABLE_CPU_PINNING": False,  # Every worker would pin itself to the first core.
-        "CPU_RUNTIME_CACHE_CAPACITY": 0,  # It keeps kernels for each block shape, without end.
+        "CPU_RUNTIME_CACHE_CAPACITY": 200,  # It keeps kernels for each shape of block.
     }
     request = openvino.Core().compile_model(graph, "CPU", settings).create_infer_request()
     return lambda pixels: request.infer(pixels[None], share_inputs=True)[0][0]

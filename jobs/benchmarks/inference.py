@@ -5,20 +5,28 @@ import statistics
 import tempfile
 import threading
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
+import cv2
 import numpy as np
 import psutil
 import torch
 from inputs import texture_slide
 
 import angioray
+from angioray.api.vessels import _finish
 from angioray.geometry.boxes import Box
-from angioray.images.reader import open_image
+from angioray.histology.slide import BlockSegmenter, SlideSettings, plan_slide
+from angioray.images.reader import Image, open_image
 from angioray.models import eager
 from angioray.models.file import Model, load_model
-from angioray.models.runtime import load_runtime
+from angioray.models.runtime import block_px, load_runtime
 from angioray.progress import Progress
+from angioray.sources.inputs import Input
 
 
 def compare_precisions(model: Model, slide: Path, threads: int) -> None:
@@ -32,7 +40,7 @@ def compare_precisions(model: Model, slide: Path, threads: int) -> None:
         "int8": load_runtime(model, "int8", threads=threads).predict,
     }
     seconds: dict[str, list[float]] = {name: [] for name in runtimes}
-    for _ in range(6):
+    for _ in range(4):
         for name, predict in runtimes.items():
             start = time.perf_counter()
             predict(pixels)
@@ -43,6 +51,31 @@ def compare_precisions(model: Model, slide: Path, threads: int) -> None:
         print(f"{name:12}{rate:6.1f} Mpx/s {medians['eager torch'] / median:5.1f}x")
     check = model.card.int8
     print(f"Validation Dice: {check['float32']:.3f} float32, {check['int8']:.3f} int8")
+
+
+def share_of_the_limit(model: Model, slide: Path) -> None:
+    """Print the CPU time of all that is done to a slide, over that of decoding and the network."""
+    runtime, spent = load_runtime(model, "int8", threads=1), [0.0]
+
+    def timed(function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any, **options: Any) -> Any:
+            start = time.process_time()
+            result = function(*arguments, **options)
+            spent[0] += time.process_time() - start
+            return result
+
+        return call
+
+    cv2.setNumThreads(1)
+    start, source = time.process_time(), Input(str(slide), "slide", "slide")
+    settings = SlideSettings(min_confidence=model.card.min_confidence)
+    plan, blocks = plan_slide(source, model.card.mpp, block_px(model.card, "int8"))
+    segment = BlockSegmenter(replace(runtime, predict=timed(runtime.predict)), settings)
+    with mock.patch.object(Image, "read", timed(Image.read)):
+        _finish(plan, [segment(source, block) for block in blocks], settings, None)
+    print(
+        f"the whole slide over decoding and network: {(time.process_time() - start) / spent[0]:.2f}x"
+    )
 
 
 def measure(model: str, slide: Path, out: Path) -> None:
@@ -80,9 +113,10 @@ def main() -> None:
     model = parser.parse_args().model
     with tempfile.TemporaryDirectory() as folder:
         small, large = Path(folder, "small.svs"), Path(folder, "large.svs")
-        texture_slide(small, 14_400, 0.5)
-        texture_slide(large, 45_600, 0.5)
+        texture_slide(small, 10_240, 0.5)
+        texture_slide(large, 32_400, 0.5)
         compare_precisions(load_model(model), small, psutil.cpu_count() or 1)
+        share_of_the_limit(load_model(model), small)
         for slide in (small, large):
             measure(model, slide, slide.with_suffix(""))
 

@@ -3,9 +3,10 @@
 import math
 import pickle
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -17,7 +18,7 @@ from inputs import REAL_SLIDE, texture_slide, tissue_texture
 import angioray
 from angioray.geometry.boxes import Box
 from angioray.histology.vessels import VesselSizes
-from angioray.models.file import Model, load_model
+from angioray.models.file import Model, load_model, save_model
 
 FREE = "free"
 MARKED = 0.04
@@ -69,11 +70,15 @@ def export_network(name: str, folder: Path) -> dict[str, Any]:
     network, card = eager.build(model), model.card
     network.forward = network.of_planes
     traced = folder / f"{model.id}.pt"
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+    usual_layers = mock.patch("torch.jit.is_tracing", return_value=False)  # Faster in torch.
+    with warnings.catch_warnings(action="ignore"), torch.no_grad(), usual_layers:
         torch.jit.trace(network, torch.zeros(1, 3, 64, 64, dtype=torch.uint8)).save(traced)
     if name == FREE:
         name = str(folder / "free.pickle")
         Path(name).write_bytes(pickle.dumps(model))
+    else:  # The peers keep faint outlines, so here angioray does too.
+        name = str(folder / "model.safetensors")
+        save_model(replace(model, card=replace(card, min_confidence=0)), name)
     return {
         "model": name,
         "traced": str(traced),
