@@ -118,6 +118,8 @@ def _embedded(cpus: int | None) -> Iterator[None]:
         "GLOO_SOCKET_IFNAME": "lo0" if os.uname().sysname == "Darwin" else "lo",
         "NCCL_SOCKET_IFNAME": "lo",
         "RAY_worker_niceness": "0",  # Else any busy program starves the workers.
+        # Torch's threads would spin for long, on the cores that draw their batches.
+        "GOMP_SPINCOUNT": os.environ.get("GOMP_SPINCOUNT", "3000"),
         "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
     }
     with (

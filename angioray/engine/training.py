@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,9 @@ from angioray.training.validation import quality
 
 _STEPS_PER_TASK = 10
 _WINDOW_BYTES = 2**28
+_FIRST_WINDOW = 100
 _VALIDATIONS = 20
+_CHECKPOINTS = 8
 
 
 @dataclass(frozen=True)
@@ -143,7 +146,9 @@ def _train(config: dict[str, Any]) -> Trained | None:
     interval = _validation_interval(run)
     size = max(2, math.ceil(run.recipe.batch / workers))
     window = max(_STEPS_PER_TASK, _WINDOW_BYTES // (5 * size * run.recipe.crop_px**2))
-    windows = [range(at, min(at + window, steps)) for at in range(learner.step, steps, window)]
+    second = min(learner.step + min(window, _FIRST_WINDOW), steps)  # So that training starts soon.
+    edges = sorted({learner.step, *range(second, steps, window), steps})
+    windows = [range(*ends) for ends in pairwise(edges)]
     for batch in _batches(config["sampler"], (run.seed, rank), windows, size):
         learner.learn(batch)
         if learner.step % interval == 0 or learner.step == steps:
@@ -164,7 +169,8 @@ def _validation_interval(run: TrainingRun) -> int:
     """Validate some twenty times, but so seldom that it takes a small share of the time."""
     pixels = sum(np.prod(sample.pixels.shape[:2]) for sample in run.validation)
     affordable = 3 * pixels // (run.recipe.batch * run.recipe.crop_px**2)
-    return int(max(10, affordable, min(250, run.recipe.steps // _VALIDATIONS)))
+    times = _CHECKPOINTS if run.recipe.keep_last else _VALIDATIONS  # Then they choose nothing.
+    return int(max(10, affordable, min(250, run.recipe.steps // times)))
 
 
 def _meet(scratch: str, rank: int, workers: int, device: torch.device) -> None:

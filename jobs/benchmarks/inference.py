@@ -74,7 +74,7 @@ def share_of_the_limit(model: Model, slide: Path) -> None:
     with mock.patch.object(Image, "read", timed(Image.read)):
         _finish(plan, [segment(source, block) for block in blocks], settings, None)
     print(
-        f"the whole slide over decoding and network: {(time.process_time() - start) / spent[0]:.2f}x"
+        f"all over decoding and network: {(time.process_time() - start) / spent[0]:.2f}x"
     )
 
 

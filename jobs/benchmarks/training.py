@@ -66,10 +66,12 @@ def step_without_waiting(data: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
-    parser.add_argument("--seconds", type=float, default=150, help="of the plain loop")
+    parser.add_argument("--seconds", type=float, default=100, help="of the plain loop")
+    parser.add_argument("--dice", type=float, help="what the plain loop reached, to skip it")
     arguments = parser.parse_args()
-    target, steps = plain_loop(arguments.data, arguments.seconds)
-    print(f"plain loop: Dice {target:.3f} after {steps} steps in {arguments.seconds:.0f} s")
+    if (target := arguments.dice) is None:
+        target, steps = plain_loop(arguments.data, arguments.seconds)
+        print(f"plain loop: Dice {target:.3f} after {steps} steps in {arguments.seconds:.0f} s")
     marks, start = [], time.perf_counter()
 
     def note(progress: Progress) -> None:
