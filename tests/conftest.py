@@ -1,6 +1,8 @@
+import json
 import os
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -74,3 +76,52 @@ def s3():
         pytest.skip(s3_server.MISSING)
     with s3_server.S3Server() as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def _chromium():
+    program, driver = Path("/usr/bin/chromium"), Path("/usr/bin/chromedriver")
+    if not (program.exists() and driver.exists()):
+        pytest.skip("no browser: install Debian's chromium and chromium-driver")
+    from selenium import webdriver
+
+    options = webdriver.ChromeOptions()
+    options.binary_location = str(program)
+    for flag in (
+        "--headless=new",
+        "--no-sandbox",
+        "--disable-gpu",
+        "--disable-dev-shm-usage",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--no-proxy-server",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+        "--window-size=1400,900",
+    ):
+        options.add_argument(flag)
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(str(driver))) as chromium:
+        yield chromium
+
+
+@pytest.fixture
+def browser(_chromium):
+    """Headless Chromium. A console error, or a request that leaves the machine, fails the test."""
+    _chromium.get("about:blank")
+    _chromium.get_log("browser"), _chromium.get_log("performance")
+    yield _chromium
+    errors = [line["message"] for line in _chromium.get_log("browser") if line["level"] == "SEVERE"]
+    events = [json.loads(line["message"])["message"] for line in _chromium.get_log("performance")]
+    _chromium.get("about:blank")
+    asked = [
+        urlsplit(event["params"]["request"]["url"])
+        for event in events
+        if event["method"] == "Network.requestWillBeSent"
+    ]
+    outside = [
+        url.geturl()
+        for url in asked
+        if url.scheme not in ("file", "data") and url.hostname not in ("127.0.0.1", "localhost")
+    ]
+    assert not errors, f"console errors: {errors}"
+    assert not outside, f"outside requests: {outside}"
