@@ -9,6 +9,7 @@ import shapely
 
 from angioray.api.arguments import writing
 from angioray.api.compare import compare
+from angioray.api.report import report
 from angioray.api.survival import survival
 from angioray.api.tips import tips
 from angioray.api.train import TrainedModel, train
@@ -40,6 +41,8 @@ class Demo:
     slides: pd.DataFrame
     flatmounts: pd.DataFrame
     cox: pd.DataFrame
+    report: str
+    flatmount_report: str
     planted_hazard_ratio: float = PLANTED_HAZARD_RATIO
 
 
@@ -75,7 +78,11 @@ def demo(out: storage.PathLike, *, cpus: int | None = None, progress: OnProgress
         results, clinical=folder / "clinical.csv", adjust=["age"], out=folder / "survival"
     )
     return Demo(
-        found.merge(slides, on="slide_id"), counted.merge(flatmounts, on="image_id"), fitted.cox
+        found.merge(slides, on="slide_id"),
+        counted.merge(flatmounts, on="image_id"),
+        fitted.cox,
+        report(results, survival=folder / "survival", progress=progress),
+        report(folder / "retina-results", comparison=folder / "comparison", progress=progress),
     )
 
 

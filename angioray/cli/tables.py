@@ -141,6 +141,8 @@ def print_demo(demo: Demo, out: str) -> None:
     print_line("")
     print_line("All of this is generated, and the demo's models are of no use on real tissue.")
     print_line(f"Tables, overlays and plots are in {out}")
+    print_line(f"The report of the flat mounts is {demo.flatmount_report}")
+    print_line(f"The report of the slides is {demo.report}")
 
 
 def print_table(rows: pd.DataFrame, columns: Mapping[str, tuple[str, str]]) -> None:
