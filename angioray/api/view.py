@@ -1,7 +1,5 @@
 """A results folder in, a running viewer out."""
 
-import webbrowser
-
 from angioray.reports.viewer.server import Viewer
 from angioray.sources import storage
 
@@ -13,5 +11,5 @@ def view(results: storage.PathLike, *, port: int = 0, open_browser: bool = False
     """
     viewer = Viewer(storage.absolute(results), port)
     if open_browser:
-        webbrowser.open(viewer.url)
+        viewer.open_browser()
     return viewer

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Option, echo
 
 
 def view(
@@ -12,12 +12,10 @@ def view(
     no_open: Annotated[bool, Option("--no-open", help="Only print the address.")] = False,
 ) -> None:
     """Look at the images and what was found in them, in a browser."""
-    import webbrowser
-
     from angioray.api.view import view as start
 
     with start(results, port=port) as viewer, suppress(KeyboardInterrupt):
-        print(f"{viewer.url}\nPress Ctrl+C to stop the viewer.", flush=True)
+        echo(f"{viewer.url}\nPress Ctrl+C to stop the viewer.")
         if not no_open:
-            webbrowser.open(viewer.url)
+            viewer.open_browser()
         viewer.wait()

@@ -99,8 +99,9 @@ def test_zoom_toggle_click_and_jump(viewer, browser):
     wait_for(browser, "picked-name", "Vessel 1")
 
 
-def test_odd_names_missing_images_failures_and_tips(viewer, browser):
-    browser.get(viewer.url)
+def test_odd_names_missing_images_failures_and_tips(viewer, browser, monkeypatch):
+    monkeypatch.setattr("webbrowser.open", browser.get)
+    viewer.open_browser()
     wait_for(browser, "name", NAMES[0])
     buttons = browser.find_elements("css selector", "#images button")
     assert [button.text.splitlines()[0] for button in buttons[:3]] == NAMES

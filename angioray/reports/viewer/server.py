@@ -4,9 +4,12 @@ import json
 import re
 import secrets
 import threading
-from contextlib import suppress
+import webbrowser
+from contextlib import ExitStack, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.resources import files
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 from urllib.parse import parse_qsl
 
@@ -50,6 +53,13 @@ class Viewer:
         self.url = f"http://127.0.0.1:{self._server.server_port}/{self._server.token}/"
         self._thread = threading.Thread(target=self._server.serve_forever, args=(0.1,), daemon=True)
         self._thread.start()
+        self._scratch = ExitStack()
+
+    def open_browser(self) -> None:
+        """Open the viewer by way of a private file, since other users can read a command line."""
+        page = Path(self._scratch.enter_context(TemporaryDirectory()), "angioray.html")
+        page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0;url={self.url}">')
+        webbrowser.open(page.as_uri())
 
     def wait(self) -> None:
         """Block until the viewer is closed."""
@@ -59,6 +69,7 @@ class Viewer:
         self._server.shutdown()
         self._server.server_close()
         self._server.catalog.close()
+        self._scratch.close()
 
     def __enter__(self) -> Self:
         return self

@@ -66,8 +66,9 @@ export function draw(canvas, view, { image, seen, picked, heat }, shown) {
       if (shown(name)) lines(seen[name], COLORS[name], 1.5);
     }
     const { dots } = seen, name = table === "slides" ? "vessels" : "tips";
-    pen.fillStyle = "#00875a";
-    for (let i = 0; shown(name) && i < dots.length; i += 2) {
+    pen.fillStyle = COLORS.vessels;
+    const dotted = shown(name) && (name === "tips" || !shown("density"));
+    for (let i = 0; dotted && i < dots.length; i += 2) {
       if (name === "tips") circle(dots[i], dots[i + 1], tipRadius, COLORS.tips, 1.5);
       else pen.fillRect(x(dots[i]) - 1, y(dots[i + 1]) - 1, 2, 2);
     }

@@ -85,7 +85,7 @@ async function loadView() {
   const seen = await get(`${asked.path}/view`, bounds, loading.signal);
   if (!seen || asked !== state) return;
   state.seen = seen;
-  const hint = state.noun === "vessel" && seen.dots.length ? " Zoom in for outlines." : "";
+  const hint = state.noun === "vessel" && seen.dots.length ? " Zoom in for outlines: the dots are thinned out, and do not show density." : "";
   $("count").textContent = `${format(seen.count)} ${state.noun}${seen.count === 1 ? "" : "s"} in view.${hint}`;
   redraw();
 }
@@ -94,7 +94,7 @@ function showPicked(picked) {
   state.picked = picked;
   const row = picked?.measures ?? {};
   const name = row.tip_id ? `Tip cell ${row.tip_id}` : `${row.is_large ? "Large vessel" : "Vessel"} ${row.vessel_id}`;
-  $("picked-name").textContent = picked ? name : `Click a ${state.noun} to measure it`;
+  $("picked-name").textContent = picked ? name : `Click a ${state.noun} for details`;
   list($("picked"), MEASURES, row);
   redraw();
 }
@@ -145,7 +145,7 @@ function listButton(image, index) {
   if (image.mvd_per_mm2 != null) note = `${format(image.mvd_per_mm2)} microvessels/mm²`;
   if (image.tip_count != null) note = `${format(image.tip_count)} tip cells`;
   const button = make("button", image.name);
-  button.append(make("small", [note, image.quality_flags].filter(Boolean).join(" · ")));
+  button.append(make("small", [note, image.quality_flags && `flagged: ${image.quality_flags}`].filter(Boolean).join(" · ")));
   button.onclick = () => show(index);
   return button;
 }
