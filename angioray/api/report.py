@@ -105,7 +105,7 @@ def _site(slide_id: str, patient_id: str) -> str | None:
 
 def _with_groups(rows: pd.DataFrame, animals: pd.DataFrame) -> pd.DataFrame:
     def animal(image_id: str) -> dict[str, str]:
-        own = (a for a in listed if f"; {image_id}; " in f"; {a['images']}; ")
+        own = (a for a in listed if f" | {image_id} | " in f" | {a['images']} | ")
         return next(({"group": a["group"], "mouse": a["mouse"]} for a in own), {})
 
     listed = animals.to_dict("records")

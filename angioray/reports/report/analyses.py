@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -33,10 +33,10 @@ def _counts(*names: str) -> tuple[Column, ...]:
 
 _INTERVAL = (Column("lower", "95% CI from", ".3g"), Column("upper", "to", ".3g"))
 _RATIO = (
-    Column("hazard_ratio", "Hazard ratio", ".3g"),
-    *_INTERVAL,
-    Column("bootstrap_lower", "Bootstrap CI from", ".3g"),
-    Column("bootstrap_upper", "to", ".3g"),
+    Column("hazard_ratio", "Hazard ratio", "#.3g"),
+    *(replace(column, style="#.3g") for column in _INTERVAL),
+    Column("bootstrap_lower", "Bootstrap CI from", "#.3g"),
+    Column("bootstrap_upper", "to", "#.3g"),
     Column("p", "p", ".2g"),
 )
 _SURVIVAL_TABLES = {
@@ -86,7 +86,7 @@ _EFFECTS = (
     Column("control_mean", "Control mean", ".3g"),
     Column("difference", "Difference", ".3g"),
     *_INTERVAL,
-    Column("hedges_g", "Hedges’ g", ".2f"),
+    Column("hedges_g", "Hedges g", ".2f"),
     Column("p_holm", "p, Holm", ".2g"),
 )
 _DOT_PLOT = "Groups, animal by animal."

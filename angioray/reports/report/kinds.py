@@ -19,7 +19,7 @@ class Column:
         if not self.style:
             return str(value)
         # Three significant digits would put 1,234 as 1.23e+03.
-        return format(value, ",.0f" if self.style == ".3g" and abs(value) >= 100 else self.style)
+        return format(value, ",.0f" if ".3g" in self.style and abs(value) >= 100 else self.style)
 
 
 @dataclass(frozen=True)

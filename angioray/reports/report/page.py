@@ -18,7 +18,7 @@ from angioray.reports.report.figures import Plot
 from angioray.reports.report.kinds import Kind, filled
 from angioray.reports.report.methods import methods
 from angioray.reports.report.pictures import Picture, data_uri, hotspot_crop, stored_picture
-from angioray.reports.report.review import concerns, without_paths
+from angioray.reports.report.review import FEWEST_FOR_OUTLIERS, OUTLIER_Z, concerns, without_paths
 from angioray.sources import storage
 from angioray.version import __version__
 
@@ -123,6 +123,8 @@ def render(
             methods=paragraph,
             settings={k: without_paths(str(v)) for k, v in settings.items() if v is not None},
             most_crops=MOST_CROPS,
+            fewest=FEWEST_FOR_OUTLIERS,
+            outlier_z=OUTLIER_Z,
             style=style,
             script=script,
         )

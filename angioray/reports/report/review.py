@@ -9,8 +9,8 @@ from angioray.histology.quality import Quality
 from angioray.reports.report.kinds import Kind, filled
 from angioray.sources.redaction import redact
 
-_FEWEST_FOR_OUTLIERS = 8
-_OUTLIER_Z = 3.5
+FEWEST_FOR_OUTLIERS = 8
+OUTLIER_Z = 3.5
 _MAD_TO_SD = 1.4826
 _FOLDERS = re.compile(
     r"""(?: \b[a-z][a-z0-9+]*://[^/\s'")]*/? | (?<![^\s'"(\[=])(?:~?/|[A-Za-z]:\\|\\\\)(?=\S) )
@@ -47,10 +47,10 @@ def concerns(rows: pd.DataFrame, kind: Kind) -> list[list[tuple[str, str]]]:
         values = rows[column.name].astype(float)
         median = values.median()
         spread = _MAD_TO_SD * (values - median).abs().median()
-        if values.count() < _FEWEST_FOR_OUTLIERS or not spread:
+        if values.count() < FEWEST_FOR_OUTLIERS or not spread:
             continue
         for notes, value in zip(found, values, strict=True):
-            if abs(value - median) > _OUTLIER_Z * spread:
+            if abs(value - median) > OUTLIER_Z * spread:
                 text = f"{column.title}: {column.show(value)} (median {column.show(median)})."
                 notes.append(("outlier", text))
     return found
