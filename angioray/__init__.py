@@ -10,8 +10,11 @@ if TYPE_CHECKING:
     from angioray.api.compare import compare
     from angioray.api.demo import demo
     from angioray.api.evaluate import evaluate
+    from angioray.api.export import export
     from angioray.api.info import info
+    from angioray.api.lazy_slide import lazy_slide
     from angioray.api.query import query
+    from angioray.api.report import report
     from angioray.api.submit import submit
     from angioray.api.suggest import suggest
     from angioray.api.survival import survival
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
     from angioray.api.tips import tips
     from angioray.api.train import train
     from angioray.api.vessels import vessels
+    from angioray.api.view import view
     from angioray.engine.session import connect
     from angioray.models.brought import from_torch
 
@@ -30,9 +34,12 @@ __all__ = [
     "connect",
     "demo",
     "evaluate",
+    "export",
     "from_torch",
     "info",
+    "lazy_slide",
     "query",
+    "report",
     "submit",
     "suggest",
     "survival",
@@ -40,6 +47,7 @@ __all__ = [
     "tips",
     "train",
     "vessels",
+    "view",
 ]
 
 

@@ -12,7 +12,7 @@ from angioray.sources.inputs import Input
 from angioray.sources.presence import look_up
 from angioray.sources.redaction import redact
 
-MM2_PER_CORE_SECOND = 6.0
+MM2_PER_CORE_SECOND = 4.5
 """Measured with the default vessel model: see docs/performance.md."""
 BYTES_PER_MM2 = 3e6
 """Assumed: 16 million RGB pixels at 40x, compressed 16 to 1, on glass that takes no space."""

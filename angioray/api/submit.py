@@ -14,12 +14,12 @@ from angioray.sources import storage
 _BUILT_IN_MODELS = ("dab", "breast-cells")
 _PATH_OPTIONS = (
     *("-out", "-model", "-outlines", "-regions", "-root"),
-    *("-clinical", "-groups", "-plot", "-exclude", "-init"),
+    *("-clinical", "-groups", "-plot", "-exclude", "-init", "-images", "-survival", "-comparison"),
 )
 """By how their names end."""
 _FLAGS = (
     *("--json", "--dry-run", "--pretrained", "--peripheral-filter"),
-    *("--screen", "--all-samples", "--paired", "--help", "-h"),
+    *("--screen", "--all-samples", "--paired", "--detections", "--overwrite", "--help", "-h"),
 )
 _TEXT_ARGUMENT = {"train": 0, "query": 1}
 """The position of a command's one argument that is no path."""

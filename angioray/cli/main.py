@@ -12,6 +12,7 @@ from typer import Argument, Option
 import angioray
 from angioray.cli import tables
 from angioray.cli.compare import compare
+from angioray.cli.export import export
 from angioray.cli.options import (
     Address,
     Channel,
@@ -23,12 +24,14 @@ from angioray.cli.options import (
     Precision,
 )
 from angioray.cli.query import query
+from angioray.cli.report import report
 from angioray.cli.status import status
 from angioray.cli.submit import submit
 from angioray.cli.suggest import suggest
 from angioray.cli.survival import survival
 from angioray.cli.tips import tips
 from angioray.cli.vessels import vessels
+from angioray.cli.view import view
 
 app = typer.Typer(
     add_completion=False,
@@ -186,4 +189,7 @@ app.command()(tips)
 app.command()(query)
 app.command()(survival)
 app.command()(compare)
+app.command()(report)
+app.command()(view)
+app.command()(export)
 app.command()(submit)

@@ -90,7 +90,7 @@ def test_dry_run_lists_without_ray_or_writing(cart, slide, cli, monkeypatch, cap
     assert list(rows["slide_id"]) == NAMES
     assert list(rows["patient_id"]) == [name[:12] for name in NAMES]
     assert list(rows["status"]) == ["pending", "incomplete", "incomplete", "missing"]
-    assert rows["core_seconds"].sum() == pytest.approx(len(slide) / 18e6)
+    assert rows["core_seconds"].sum() == pytest.approx(len(slide) / 13.5e6)
     code, printed, _ = cli("vessels", cart, "--model", "dab", "--out", out, "--dry-run")
     assert code == 0
     assert re.search(r"2 incomplete .*1 missing .*1 pending .*\nRough estimate", printed)
