@@ -21,7 +21,7 @@ from angioray.sources.redaction import redact
 from angioray.version import __version__
 
 _MARK = "angioray.json"
-_SETTINGS = "angioray-settings.json"
+SETTINGS_FILE = "angioray-settings.json"
 _COMMIT_TRIES = 8
 _PICTURES = {"slides": ("overlays", "maps"), "flatmounts": ("overlays",)}
 
@@ -46,7 +46,7 @@ class ResultsFolder:
             )
         if self._read_json(_MARK, "format_version", 0) > FORMAT_VERSION:
             raise UsageError(f"{self.url} was made by a newer angioray. Upgrade to use it.")
-        return self._read_json(_SETTINGS, "settings", {}) or None
+        return self._read_json(SETTINGS_FILE, "settings", {}) or None
 
     def check(self, settings: Mapping[str, Any]) -> None:
         """Refuse settings that would mix two kinds of measurement in one table."""
@@ -93,20 +93,20 @@ class ResultsFolder:
         """
         if self._record and row.get("status") == "ok":
             # Of two runs that began on a new folder, only one can create this.
-            if not storage.create_bytes(self._url(_SETTINGS), _json(self._record)):
+            if not storage.create_bytes(self._url(SETTINGS_FILE), _json(self._record)):
                 self.check(self._record["settings"])
             self._record = {}
         parts = parts or {}
         files: dict[str, bytes | None] = {
-            _file(name, input_id): parts.get(name) or _part(name, input_id, None)
+            file_name(name, input_id): parts.get(name) or _part(name, input_id, None)
             for name in PARTS[self.inputs_table]
         }
         for name in _PICTURES[self.inputs_table]:
-            files[_file(name, input_id, ".jpg")] = parts.get(name)
+            files[file_name(name, input_id, ".jpg")] = parts.get(name)
         sizes = [data and len(data) for data in files.values()]
         with ThreadPoolExecutor(len(files)) as pool:
             for _ in range(_COMMIT_TRIES):
-                self._write(_file(self.inputs_table, input_id), None)
+                self._write(file_name(self.inputs_table, input_id), None)
                 list(pool.map(self._write, files, files.values()))
                 self._write_row(input_id, row)
                 # Another run may have written this input meanwhile. Whichever wrote its row last
@@ -114,12 +114,12 @@ class ResultsFolder:
                 if list(pool.map(storage.size, map(self._url, files))) == sizes:
                     return
                 time.sleep(random.random() / 2)
-        self._write(_file(self.inputs_table, input_id), None)
+        self._write(file_name(self.inputs_table, input_id), None)
         raise UsageError(f"Another run keeps changing {input_id} in {self.url}. Stop one of them.")
 
     def _write_row(self, input_id: str, row: Mapping[str, Any]) -> None:
         table = pa.Table.from_pylist([dict(row)], TABLES[self.inputs_table])
-        self._write(_file(self.inputs_table, input_id), _parquet(table))
+        self._write(file_name(self.inputs_table, input_id), _parquet(table))
 
     def set_column(self, column: str, values: Mapping[str, Any]) -> None:
         """Correct a column of the committed rows of some inputs."""
@@ -141,7 +141,7 @@ class ResultsFolder:
         if input_id in self._failures:
             return self._failures[input_id]
         try:
-            data = storage.read_bytes(self._url(_file(self.inputs_table, input_id)))
+            data = storage.read_bytes(self._url(file_name(self.inputs_table, input_id)))
             return dict(pq.ParquetFile(pa.BufferReader(data)).read().to_pylist()[0])
         except (FileNotFoundError, pa.ArrowInvalid):
             return None
@@ -182,7 +182,7 @@ def _json(record: Mapping[str, Any]) -> bytes:
     return json.dumps(record, indent=2).encode()
 
 
-def _file(folder: str, input_id: str, extension: str = ".parquet") -> str:
+def file_name(folder: str, input_id: str, extension: str = ".parquet") -> str:
     """Name a file for any id: safe, distinct where case is ignored, and not hidden from Arrow."""
     readable = re.sub(r"[^A-Za-z0-9-]+", "_", input_id).strip("_-")[:80] or "image"
     return f"{folder}/{readable}-{hashlib.sha256(input_id.encode()).hexdigest()[:12]}{extension}"

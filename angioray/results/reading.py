@@ -43,7 +43,7 @@ def conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:
 
 def present_tables(url: str) -> list[str]:
     """Return the tables that the folder has. One that has none is refused."""
-    found = set(_names(url))
+    found = set(file_names(url))
     if tables := [table for table in TABLES if table in found]:
         return tables
     problem = "has no results" if storage.exists(url) else "does not exist"
@@ -70,11 +70,11 @@ def list_files(url: str, table: str) -> list[str]:
 
 
 def _parquet_names(url: str, table: str) -> list[str]:
-    found = _names(storage.join(url, table))
+    found = file_names(storage.join(url, table))
     return [name for name in found if name.endswith(".parquet") and not names.is_stray(name)]
 
 
-def _names(folder: str) -> list[str]:
+def file_names(folder: str) -> list[str]:
     try:
         filesystem, path = storage.locate(folder)
         filesystem.invalidate_cache()  # Another process may have written since the last listing.

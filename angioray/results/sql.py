@@ -22,7 +22,7 @@ Params = Sequence[Any] | Mapping[str, Any] | None
 MEMORY_LIMIT = "2GB"
 _BATCH_ROWS = 20_000
 _MOST_JOINED = 256
-_SETTINGS: dict[str, Any] = {
+SETTINGS_FILE: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "allow_persistent_secrets": False,
@@ -52,7 +52,7 @@ def run_sql(
     words = set(re.findall(r"\w+", sql.lower()))
     named = [name for name in views if name in words] or views
     with tempfile.TemporaryDirectory(prefix="angioray-") as spill:
-        settings = {**_SETTINGS, "memory_limit": memory_limit, "temp_directory": spill}
+        settings = {**SETTINGS_FILE, "memory_limit": memory_limit, "temp_directory": spill}
         try:
             with duckdb.connect(config=settings) as database:
                 _check_statements(database, sql)

@@ -73,9 +73,7 @@ def share_of_the_limit(model: Model, slide: Path) -> None:
     segment = BlockSegmenter(replace(runtime, predict=timed(runtime.predict)), settings)
     with mock.patch.object(Image, "read", timed(Image.read)):
         _finish(plan, [segment(source, block) for block in blocks], settings, None)
-    print(
-        f"all over decoding and network: {(time.process_time() - start) / spent[0]:.2f}x"
-    )
+    print(f"all over decoding and network: {(time.process_time() - start) / spent[0]:.2f}x")
 
 
 def measure(model: str, slide: Path, out: Path) -> None:

@@ -15,7 +15,7 @@ from angioray.reports.dot_plot import draw_dot_plot
 from angioray.reports.report.figures import Plot
 from angioray.reports.report.kinds import Column, filled
 from angioray.reports.report.review import without_paths
-from angioray.results.reading import _names
+from angioray.results.reading import file_names
 from angioray.results.schemas import TABLES
 from angioray.sources import storage
 
@@ -111,7 +111,7 @@ class Analysis:
 def find_analyses(results: str, command: str) -> list[str]:
     """Return the outputs of `command` in the results folder, and in the folders directly in it."""
     skipped = {*TABLES, "overlays", "maps", "figures"}
-    inside = [storage.join(results, name) for name in sorted(set(_names(results)) - skipped)]
+    inside = [storage.join(results, name) for name in sorted(set(file_names(results)) - skipped)]
     marks = {folder: storage.join(folder, f".angioray-{command}") for folder in (results, *inside)}
     return [folder for folder, mark in marks.items() if storage.exists(mark)]
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from angioray.errors import UsageError
 from angioray.reports.report.kinds import Kind
-from angioray.results.folder import _SETTINGS
+from angioray.results.folder import SETTINGS_FILE
 from angioray.sources import storage
 
 _NETWORKS = {
@@ -22,7 +22,7 @@ _NETWORKS = {
 
 def methods(results: str, rows: pd.DataFrame, kind: Kind) -> tuple[str, dict[str, Any]]:
     """Return the paragraph for the measured `rows`, and every recorded setting."""
-    url = storage.join(results, _SETTINGS)
+    url = storage.join(results, SETTINGS_FILE)
     if rows.empty:
         return f"No {kind.noun} was measured.", {}
     try:
@@ -37,7 +37,7 @@ def methods(results: str, rows: pd.DataFrame, kind: Kind) -> tuple[str, dict[str
         describe = _slides if kind.table == "slides" else _flatmounts
         return " ".join([opening, *describe(rows, settings, cards)]), settings
     except FileNotFoundError:
-        return f"The results have no {_SETTINGS}, so the model and settings are not known.", {}
+        return f"The results have no {SETTINGS_FILE}, so the model and settings are not known.", {}
     except (ValueError, KeyError, TypeError) as error:
         raise UsageError(f"{url} is damaged. Restore it, or measure again.") from error
 

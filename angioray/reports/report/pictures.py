@@ -15,8 +15,8 @@ from angioray.errors import AngiorayError
 from angioray.geometry.boxes import Box
 from angioray.images.reader import open_image
 from angioray.reports.drawing import outline, with_key
-from angioray.reports.overlay import _LARGE, _MICROVESSEL
-from angioray.results.folder import _file
+from angioray.reports.overlay import LARGE_COLOR, MICROVESSEL_COLOR
+from angioray.results.folder import file_name
 from angioray.results.reading import read_files
 from angioray.sources import storage
 from angioray.sources.fingerprint import fingerprint
@@ -40,7 +40,7 @@ def data_uri(data: bytes, kind: str) -> str:
 
 def stored_picture(results: str, folder: str, input_id: str, most_bytes: int) -> Picture:
     try:
-        jpeg = storage.read_bytes(storage.join(results, _file(folder, input_id, ".jpg")))
+        jpeg = storage.read_bytes(storage.join(results, file_name(folder, input_id, ".jpg")))
         return _fitted(jpeg, most_bytes)
     except FileNotFoundError:
         return Picture(note="Not in the results")
@@ -52,7 +52,7 @@ def hotspot_crop(results: str, slide: Mapping[str, Any], most_bytes: int) -> Pic
     """Return the densest field of a slide with its vessels outlined, or why it cannot be shown."""
 
     def read(table: str, columns: list[str]) -> Any:
-        file = storage.join(results, _file(table, slide["slide_id"]))
+        file = storage.join(results, file_name(table, slide["slide_id"]))
         return read_files([file], table, columns).to_pandas()
 
     try:
@@ -87,11 +87,11 @@ def _draw_field(slide: Mapping[str, Any], field: Any, vessels: Any) -> bytes:
     shapes = shapely.from_wkb(near["geometry"].to_numpy())
     shapes = shapely.transform(shapes, lambda points: points * scale - (left, top))
     large = near["is_large"].to_numpy(bool)
-    outline(pixels, shapes[large], 1, _LARGE, 2)
-    outline(pixels, shapes[~large], 1, _MICROVESSEL, 2)
+    outline(pixels, shapes[large], 1, LARGE_COLOR, 2)
+    outline(pixels, shapes[~large], 1, MICROVESSEL_COLOR, 2)
     middle = shapely.Point(center * scale - (left, top))
     outline(pixels, [middle.buffer(field["size_um"] / 2 / mpp, quad_segs=32)], 1, _FIELD, 3)
-    colors = {"microvessel": _MICROVESSEL, "large vessel": _LARGE, "hot spot": _FIELD}
+    colors = {"microvessel": MICROVESSEL_COLOR, "large vessel": LARGE_COLOR, "hot spot": _FIELD}
     return with_key(pixels, mpp, colors)
 
 

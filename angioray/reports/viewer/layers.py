@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import shapely
 
 from angioray.geometry.boxes import Bounds
-from angioray.results.folder import _file
+from angioray.results.folder import file_name
 from angioray.results.reading import list_files, read_files
 from angioray.sources import storage
 
@@ -90,7 +90,7 @@ def object_at(layers: Layers, x: float, y: float, step: float) -> dict[str, Any]
 
 
 def _rows(url: str, table: str, input_id: str) -> pa.Table:
-    own = storage.join(url, _file(table, input_id))
+    own = storage.join(url, file_name(table, input_id))
     rows = read_files([own] if storage.exists(own) else list_files(url, table), table)
     return rows.filter(pc.equal(rows[0], input_id)).remove_column(0).combine_chunks()
 
