@@ -1,5 +1,7 @@
 import json
 import os
+import re
+import shlex
 import sys
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -125,3 +127,17 @@ def browser(_chromium):
     ]
     assert not errors, f"console errors: {errors}"
     assert not outside, f"outside requests: {outside}"
+
+
+@pytest.fixture
+def follow(cli, tmp_path, monkeypatch):
+    """Run the commands of a page of the docs in `tmp_path`."""
+
+    def run(page):
+        text = (Path(__file__).parents[1] / "docs" / page).read_text()
+        monkeypatch.chdir(tmp_path)
+        for line in "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines():
+            status, _, stderr = cli(*shlex.split(line)[1:])
+            assert status == 0, f"{line}\n{stderr}"
+
+    return run

@@ -99,3 +99,22 @@ def test_a_point_outside_its_image_is_refused_by_name(data, tmp_path):
 def test_a_model_for_another_task_is_refused(model, images, tmp_path):
     with pytest.raises(angioray.UsageError, match="is a model for tips"):
         angioray.tips(images, avascular_model=model, out=tmp_path / "out")
+
+
+def test_the_walk_through_of_a_retinopathy_experiment(follow, model, tmp_path):
+    shutil.copy(model.path, tmp_path)
+    for name in ("retinas", "avascular"):
+        (tmp_path / name).mkdir()
+    mice = [("control", 0.25), ("control", 0.27), ("treated", 0.12), ("treated", 0.14)]
+    for mouse, (_, fraction) in enumerate(mice):
+        retina = random_flatmount(mouse, size_um=SIZE_UM, avascular_fraction=fraction)
+        write_flatmount(tmp_path / "retinas" / f"m{mouse}.tif", retina, mpp=2.5)
+        outline = shapely.to_geojson(scaled(retina.avascular, 0.4))
+        (tmp_path / "avascular" / f"m{mouse}.geojson").write_text(outline)
+    rows = [f"m{mouse},{group},{mouse}" for mouse, (group, _) in enumerate(mice)]
+    (tmp_path / "groups.csv").write_text("\n".join(["image_id,group,mouse", *rows]))
+    follow("retinopathy.md")
+    found = angioray.table(tmp_path / "counts", "flatmounts").sort_values("image_id")
+    assert list(found["avascular_fraction"]) == pytest.approx([f for _, f in mice], abs=0.02)
+    assert len(list(tmp_path.glob("rois/*.zip"))) == 4
+    assert "treated" in (tmp_path / "counts" / "report.html").read_text()

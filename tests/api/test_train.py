@@ -1,4 +1,5 @@
 import json
+import shutil
 from itertools import pairwise
 
 import pandas as pd
@@ -103,3 +104,28 @@ def test_fine_tuning_with_folds_scores_each_new_group_once(cli, model, tmp_path)
     low, high = card.cross_validation["intervals"]["dice"]
     assert card.cross_validation["dice"] > 0.6  # Four steps from scratch would learn nothing.
     assert low < card.cross_validation["dice"] < high
+
+
+def test_the_walk_through_of_a_tcga_study(follow, model, tmp_path):
+    shutil.copy(model.path, tmp_path)
+    files, patients = [], [f"TCGA-AA-{number:04}" for number in range(12)]
+    for number, patient in enumerate(patients):
+        (folder := tmp_path / f"id-{number}").mkdir()
+        section = random_section(number, size_um=(400, 400), vessels_per_mm2=60 + 15 * number)
+        write_section(slide := folder / f"{patient}-01Z-00-DX1.svs", section, mpp=0.5)
+        files.append((folder.name, slide.name, "0" * 32, slide.stat().st_size))
+    manifest = pd.DataFrame(files, columns=["id", "filename", "md5", "size"])
+    manifest.to_csv(tmp_path / "gdc_manifest.txt", sep="\t", index=False)
+    clinical = {
+        "case_submitter_id": patients,
+        "vital_status": "Dead",
+        "days_to_death": [100 * rank for rank in (2, 1, 6, 3, 8, 4, 5, 12, 7, 11, 9, 10)],
+        "days_to_last_follow_up": "'--",
+        "age_at_index": [60, 71, 55, 66, 70, 58, 62, 64, 73, 51, 68, 59],
+    }
+    pd.DataFrame(clinical).to_csv(tmp_path / "clinical.tsv", sep="\t", index=False)
+    follow("tcga-study.md")
+    cox = pd.read_csv(tmp_path / "results" / "survival" / "cox.csv").set_index("term")
+    assert cox["hazard_ratio"]["vessel_area_fraction"] < 1
+    assert len(list(tmp_path.glob("qupath/*.geojson"))) == 12
+    assert patients[0] in (tmp_path / "results" / "report.html").read_text()
