@@ -60,5 +60,4 @@ def _slide(row: tables.Row, root: str) -> Slide:
         path = storage.join(root, file_id)
     elif not storage.exists(path := storage.join(root, filename)):
         path = storage.join(root, file_id, filename)
-    size = row.number("size")
-    return Slide(path, filename, None if size is None else int(size))
+    return Slide(path, filename, row.whole_number("size"))

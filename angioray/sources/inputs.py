@@ -147,17 +147,8 @@ def _read_manifest(url: str, mpp: float | None, gdc_root: str | None) -> Iterato
             row.text("slide_id", "image_id"),
             row.text("patient_id"),
             regions and names.resolve(regions, folder),
-            _scene(row),
+            row.whole_number("scene"),
         )
-
-
-def _scene(row: tables.Row) -> int | None:
-    scene = row.number("scene")
-    if scene is not None and not (scene >= 0 and scene.is_integer()):
-        raise UsageError(
-            f"{row.where}: {scene:g} is not a scene. Give the number that `angioray info` shows."
-        )
-    return None if scene is None else int(scene)
 
 
 def _input(
@@ -174,6 +165,7 @@ def _input(
     if not id:
         id = storage.name(path) if is_folder else names.stem(path)
         id += "" if scene is None else f"-scene{scene}"
+    patient_id = tcga.patient(patient_id) or patient_id
     patient = patient_id or tcga.patient(id) or tcga.patient(storage.name(path)) or id
     return Input(path, id, patient, mpp, regions, bool(patient_id), scene)
 

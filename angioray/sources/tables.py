@@ -24,13 +24,21 @@ from angioray.sources import storage
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 MAX_BYTES = 128 * 2**20
 """The largest file, and the largest unpacked workbook."""
+MAX_ROWS = 2_000_000
+MAX_COLUMNS = 2**14
+MAX_CELLS = 50_000_000
+MAX_LINE_LENGTH = 1_000_000
+MAX_MEMBERS = 10_000
+"""The most files in a workbook or an archive."""
 MAX_HEADER_LINE = 100
 
 _DELIMITERS = "\x1f,;\t|"  # No file holds the first: it leaves a one-column table's lines whole.
 _MISSING = re.compile(r"|na|#?n/a|nan|none|null|'?-+|\[not [a-z]+\]|\[unknown\]", re.IGNORECASE)
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,'\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
-_DECIMAL = re.compile(r"[+-]?\d+([.,])\d+")
+_DECIMAL = re.compile(r"[+-]?\d*([.,])\d+")
+_WHOLE = re.compile(r"(\d{1,18})(?:[.,]0{1,2})?|[1-9]\d{0,2}([.,'\s])\d{3}(?:\2\d{3}){0,4}")
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
 
 Record = tuple[int, list[str]]
 """A line number, counted from 1, and its cells."""
@@ -76,7 +84,7 @@ class Table:
         }
         if self.delimiter == ",":
             return shown | {"."}
-        return shown or ({".", ","} if self.delimiter == ";" else {"."})
+        return shown or {"," if self.delimiter == ";" else "."}
 
 
 @dataclass(frozen=True)
@@ -115,6 +123,17 @@ class Row:
         """Return the cell as a finite number, or None if it is missing."""
         cell = self.optional(*columns)
         return None if cell is None else self.to_number(cell, columns[0])
+
+    def whole_number(self, column: str) -> int | None:
+        """Return the cell as 0, 1, 2 and so on, or None if it is missing."""
+        if (cell := self.optional(column)) is None:
+            return None
+        if match := _WHOLE.fullmatch(_ascii_digits(cell)):
+            return int(match[1] or match[0].replace(match[2], ""))
+        raise InputError(
+            f"{self.where}: {cell!r} is not a {column}. Write a whole number from 0 up, with all "
+            "its digits, or leave the cell empty."
+        )
 
     def to_number(self, cell: str, column: str) -> float:
         """Return the finite number that a cell of this row spells."""
@@ -162,6 +181,11 @@ def parse_table(
     return table
 
 
+def parse_lines(url: str, data: bytes) -> list[str]:
+    """Return the values of a text file that has one on each line, and no header."""
+    return [_clean(_clean(line).rstrip(",;")).strip('"') for line in _lines(url, data)]
+
+
 def is_missing(cell: str) -> bool:
     return bool(_MISSING.fullmatch(cell))
 
@@ -183,7 +207,7 @@ class _Wanted:
 
     def score(self, cells: list[str]) -> tuple[int, bool]:
         """Rate a row as the header: by known names (0 without a required one), then no comment."""
-        keys = {column_key(cell) for cell in cells}
+        keys = {column_key(cell) for cell in cells[:MAX_COLUMNS]}
         if not keys & self.required:
             return 0, False
         return len(keys & (self.required | self.optional)), not cells[0].startswith("#")
@@ -220,7 +244,32 @@ def check_size(url: str, size: int) -> None:
         )
 
 
-def _parse_text(url: str, data: bytes, wanted: _Wanted) -> Table | None:
+def check_count(url: str, count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise InputError(
+            f"{url} has more than the {limit:,} {what} that it may have. "
+            "Remove what is unused, or split it."
+        )
+
+
+def open_zip(url: str, data: bytes) -> zipfile.ZipFile:
+    """Open an archive whose members can be unpacked a bounded piece at a time."""
+    check_count(url, data.count(b"PK\x01\x02"), MAX_MEMBERS, "files")  # before they are parsed
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    methods = {member.compress_type for member in archive.infolist()}
+    if methods - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+        raise InputError(f"{url} has an unusual compression. Unpack it, or save it again.")
+    return archive
+
+
+def _check_shape(url: str, rows: int, columns: int, cells: int) -> None:
+    check_count(url, rows, MAX_ROWS, "rows")
+    check_count(url, columns, MAX_COLUMNS, "columns")
+    check_count(url, cells, MAX_CELLS, "cells")
+
+
+def _lines(url: str, data: bytes) -> list[str]:
+    check_count(url, data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n"), MAX_ROWS, "rows")
     try:
         lines = io.StringIO(data.decode("utf-8-sig"), newline="").readlines()
     except UnicodeDecodeError as error:
@@ -228,6 +277,12 @@ def _parse_text(url: str, data: bytes, wanted: _Wanted) -> Table | None:
         raise InputError(
             f'{url}, line {line}: this is not UTF-8 text. Save it as "CSV UTF-8" or as .xlsx.'
         ) from error
+    check_count(url, max(map(len, lines), default=0), MAX_LINE_LENGTH, "characters on a line")
+    return lines
+
+
+def _parse_text(url: str, data: bytes, wanted: _Wanted) -> Table | None:
+    lines = _lines(url, data)
     candidates = [
         (score, -start, len(cells), delimiter)
         for start in range(min(len(lines), MAX_HEADER_LINE))
@@ -236,7 +291,8 @@ def _parse_text(url: str, data: bytes, wanted: _Wanted) -> Table | None:
     ]
     if not candidates:
         return None
-    _, start, _, delimiter = max(candidates, key=lambda candidate: candidate[:3])
+    _, start, width, delimiter = max(candidates, key=lambda candidate: candidate[:3])
+    _check_shape(url, len(lines), width, max(len(lines) * width, data.count(delimiter.encode())))
     (_, header), *records = _split(url, lines, -start, delimiter)
     named = max(i for i, column in enumerate(header) if column) + 1
     for line, cells in records:
@@ -280,18 +336,19 @@ def _parse_workbook(url: str, data: bytes, wanted: _Wanted) -> Table | None:
     import openpyxl  # slow to import, and seldom needed
 
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        # The warnings are about styles and other unused parts.
+        with open_zip(url, data) as archive, warnings.catch_warnings(action="ignore"):
             check_size(url, sum(member.file_size for member in archive.infolist()))
-        with warnings.catch_warnings(action="ignore"):  # about styles and other unused parts
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
             for sheet in book.worksheets:
-                sheet.reset_dimensions()  # Some writers store wrong ones.
-                rows = ([_shown(cell) for cell in row] for row in sheet.iter_rows())
+                rows = _sheet_rows(url, sheet)
                 top = list(islice(rows, MAX_HEADER_LINE))
                 header = max(top, key=wanted.score, default=[])
                 if sheet.sheet_state == "visible" and wanted.score(header)[0]:
                     records = islice(enumerate(chain(top, rows), 1), top.index(header) + 1, None)
-                    return _assemble(url, header, records, None)
+                    # In its read-only mode, openpyxl does not tell which cells are merged.
+                    filled = _fill_merged(records, archive.read(sheet._worksheet_path))
+                    return _assemble(url, header, filled, None)
     except InputError:
         raise
     except Exception as error:  # A damaged workbook raises errors of a dozen unrelated types.
@@ -299,6 +356,34 @@ def _parse_workbook(url: str, data: bytes, wanted: _Wanted) -> Table | None:
             f"{url} is not a readable Excel workbook ({error}). Save it again as .xlsx or CSV."
         ) from error
     return None
+
+
+def _sheet_rows(url: str, sheet: Any) -> Iterator[list[str]]:
+    sheet.reset_dimensions()  # Some writers store wrong ones.
+    width = filled = 0
+    for line, row in enumerate(sheet.iter_rows(), 1):
+        width, filled = max(width, len(row)), filled + bool(row)
+        _check_shape(url, line, width, filled * width)
+        yield ["" if cell.value is None else _shown(cell) for cell in row]
+
+
+def _fill_merged(records: Iterable[Record], sheet_xml: bytes) -> Iterator[Record]:
+    """Repeat a cell that is merged down several rows, such as a patient's over their slides."""
+    from openpyxl.utils import column_index_from_string
+
+    starting: dict[int, list[tuple[int, int]]] = {}
+    for letters, first, last in _MERGED.findall(sheet_xml):
+        column = column_index_from_string(letters.decode()) - 1
+        starting.setdefault(int(first), []).append((column, int(last)))
+    running: dict[int, tuple[int, str]] = {}
+    for line, cells in records:
+        if any(cells):
+            running = {column: merge for column, merge in running.items() if merge[0] >= line}
+            for column, (_, text) in running.items():
+                cells += [""] * (column + 1 - len(cells))
+                cells[column] = text
+            running |= {c: (end, cells[c]) for c, end in starting.get(line, []) if c < len(cells)}
+        yield line, cells
 
 
 def _shown(cell: Any) -> str:
@@ -309,7 +394,7 @@ def _shown(cell: Any) -> str:
     if type(value) in (int, float) and value == int(value):
         digits = len(cell.number_format) if set(cell.number_format) == {"0"} else 0
         return str(int(value)).zfill(digits)
-    return "" if value is None else _clean(str(value))
+    return _clean(str(value))
 
 
 def _assemble(
@@ -317,5 +402,5 @@ def _assemble(
 ) -> Table:
     """Drop empty rows and repeats of the header, and give each row the header's width."""
     blanks = [""] * len(header)
-    rows = ((line, (cells + blanks)[: len(header)]) for line, cells in records)
+    rows = ((line, (cells + blanks)[: len(header)]) for line, cells in records if any(cells))
     return Table(url, header, [row for row in rows if row[1] not in (blanks, header)], delimiter)

@@ -155,12 +155,12 @@ def _read_sheet(url: str, images: _Shelf, labels: _Shelf, mpp: float | None) -> 
             if row.optional("labels")
             else _labels_of(image, images, labels),
             check_mpp(row.number("mpp"), row.where) or mpp,
-            row.text("group"),
+            tcga.patient(row.text("group")) or row.text("group"),
             _split(row),
         )
         sample = replace(sample, sparse=not _is_reviewed(row))
-        if (scene := row.number("scene")) is not None:
-            sample = replace(sample, name=f"{sample.name}-scene{scene:g}", scene=int(scene))
+        if (scene := row.whole_number("scene")) is not None:
+            sample = replace(sample, name=f"{sample.name}-scene{scene}", scene=scene)
         if samples.setdefault((image, sample.scene), sample) != sample:
             raise UsageError(f"{row.where}: {image} is listed again, differently. Keep one row.")
     return list(samples.values())

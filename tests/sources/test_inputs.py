@@ -142,3 +142,8 @@ def test_gdc_manifest_has_467_patients(reference):
     table = read_table(reference / "clinical" / "gdc_manifest.TCGA-LUAD.txt", "filename")
     inputs = list_inputs([row.text("filename") for row in table])
     assert (len(inputs), len({item.patient_id for item in inputs})) == (530, 467)
+
+
+def test_patient_barcode_in_any_spelling_is_one_patient(tmp_path):
+    (tmp_path / "m.csv").write_text("path,patient_id\na.svs,tcga.49.4506\nb.svs,TCGA-49-4506\n")
+    assert [item.patient_id for item in list_inputs([tmp_path / "m.csv"])] == ["TCGA-49-4506"] * 2

@@ -2,6 +2,7 @@ import contextlib
 import csv
 import datetime
 import io
+import zipfile
 
 import fsspec
 import openpyxl
@@ -70,6 +71,8 @@ def test_numbers(cell, number):
         ('path,slide_id\na.svs,"x\nb.svs,y\n', r"line 2: .*Close each quote"),
         ('path,mpp\na.svs,"1,234"\n', r"line 2: mpp '1,234' is ambiguous. Write 1234 or 1.2340"),
         ("path;mpp\na.svs;0,5\nb.svs;1.234\n", r"line 3: mpp '1.234' is ambiguous"),
+        ("path;mpp\na.svs;567\nb.svs;1.234\n", r"line 3: mpp '1.234' is ambiguous"),
+        pytest.param(f"path,mpp\na.svs,{'1' * 10**5}x\n", "is not a number", id="long"),
         ("path,mpp\na.svs,40x\n", r"line 2: mpp '40x' is not a number"),
         ("path,mpp\na.svs,1e999\n", r"line 2: mpp '1e999' is not a number"),
         ("path,mpp,MPP\na.svs,1,2\n", r"line 2: several columns are called mpp"),
@@ -107,6 +110,75 @@ def test_table_past_the_limit_is_refused(monkeypatch):
         table_of("path\nlong name.svs\n")
 
 
+def workbook(rows, merged=()):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    for area in merged:
+        book.active.merge_cells(area)
+    book.save(data := io.BytesIO())
+    return data.getvalue()
+
+
+def test_merged_cell_holds_for_each_of_its_rows():
+    rows = [["Cohort"], ["path", "slide_id", "mpp"], ["a", "x", 2], ["b"], [], ["c", "y"], ["d"]]
+    table = table_of(workbook(rows, ["A1:C1", "B3:B5", "C3:C6"]), "table.xlsx")
+    assert values(table) == [("a", "x", 2), ("b", "x", 2), ("c", "y", 2), ("d", "", None)]
+
+
+@pytest.mark.parametrize(
+    ("limit", "most", "what"),
+    [("MAX_ROWS", 3, "rows"), ("MAX_COLUMNS", 2, "columns"), ("MAX_CELLS", 6, "cells")],
+)
+def test_shape_is_limited(monkeypatch, limit, most, what):
+    book = workbook([["path", "mpp"], ["a", 1], ["b", 2]])
+    for name, content in [("table.csv", "path,mpp\r\na,1\r\nb,2\r\n"), ("table.xlsx", book)]:
+        monkeypatch.setattr(tables, limit, most)
+        assert len(table_of(content, name)) == 2
+        monkeypatch.setattr(tables, limit, most - 1)
+        with pytest.raises(InputError, match=f"more than the {most - 1} {what}"):
+            table_of(content, name)
+
+
+def test_small_file_that_would_fill_memory_is_refused():
+    for text, what in [
+        ("path" + "\n" * 2_000_001, "2,000,000 rows"),
+        ("path" + "," * 10**6, "1,000,000 characters"),
+        ("path" + "," * 10**4 + "\na" * 10**4, "50,000,000 cells"),
+    ]:
+        with pytest.raises(InputError, match=what):
+            table_of(text)
+
+
+def test_workbook_cannot_expand_or_reach_other_files(tmp_path, monkeypatch):
+    def repacked(change, method=zipfile.ZIP_DEFLATED):
+        source = zipfile.ZipFile(io.BytesIO(workbook([["path"], [12345]])))
+        with zipfile.ZipFile(data := io.BytesIO(), "w", method) as target:
+            for name in source.namelist():
+                part = source.read(name)
+                target.writestr(name, change(part) if "sheet1" in name else part)
+        return data.getvalue()
+
+    (other := tmp_path / "other").write_text("7")
+    entity = f'<!DOCTYPE worksheet [<!ENTITY e SYSTEM "{other.as_uri()}">]><worksheet'.encode()
+    monkeypatch.setattr(tables, "MAX_BYTES", 10**5)
+    for data, message in [
+        (repacked(lambda x: x.replace(b"<worksheet", entity).replace(b"12345", b"&e;")), "not a"),
+        (repacked(lambda xml: xml + b" " * 10**5), "a table may hold"),
+        (repacked(bytes, zipfile.ZIP_BZIP2), "unusual compression"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            table_of(data, "table.xlsx")
+
+
+def test_whole_numbers():
+    table = table_of("path;size\na;0\na;2.0\na;23,456\na;23.456\na;1 000 000\na;NA\n")
+    assert [row.whole_number("size") for row in table] == [0, 2, 23456, 23456, 10**6, None]
+    for row in table_of("path;size\na;-1\na;1.5\na;1.23E+09\na;1,234.567\n"):
+        with pytest.raises(InputError, match=f"line {row.line}: .* not a size. Write a whole"):
+            row.whole_number("size")
+
+
 cells = st.text("aé07NA,;|\t\n\"'# .", max_size=8).map(lambda text: f"<{text}>")
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 
@@ -133,6 +205,23 @@ def test_any_written_table_is_read_back(rows, delimiter, newline, quoting, top, 
 def test_any_text_gives_rows_or_a_message(pieces):
     with contextlib.suppress(InputError):
         values(table_of("".join(pieces)))
+
+
+@seeded
+@given(st.integers(-(10**12), 10**12), st.sampled_from([",.", ".,", " ,", "\u202f,", "'."]))
+def test_grouped_number_is_read_in_any_convention(cents, marks):
+    text = f"{cents / 100:,.2f}".translate(str.maketrans(",.", marks))
+    assert values(table_of(f"path;mpp\na;{text}\n")) == [("a", "", cents / 100)]
+
+
+@seeded
+@given(st.text("0129.,e+-' ", max_size=8))
+def test_any_cell_gives_a_number_or_a_message(text):
+    (row,) = table_of(f"path;mpp\na;{text}\n")
+    with contextlib.suppress(InputError):
+        assert row.number("mpp") is None or tables.is_number(row.text("mpp"))
+    with contextlib.suppress(InputError):
+        assert (row.whole_number("mpp") or 0) >= 0
 
 
 @pytest.mark.parametrize(

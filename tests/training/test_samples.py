@@ -137,3 +137,13 @@ def test_labels_are_found_under_the_names_that_tools_give_them(tmp_path):
     put(tmp_path, "images/a.tif", "images/b.tif", "images/c.tif", "images/d.czi", *labels)
     found = [sample.labels for sample in list_samples([tmp_path])]
     assert found == [f"{tmp_path}/{name}" for name in [*labels, "images/d.czi"]]
+
+
+def test_sheet_takes_barcodes_in_any_spelling_and_only_whole_scenes(tmp_path):
+    (tmp_path / "a.png").touch()
+    row = "image,labels,group,scene\na.png,a.png,tcga.49.4506,"
+    (tmp_path / "samples.csv").write_text(f"{row}1.0")
+    assert [(s.group, s.scene) for s in list_samples([tmp_path])] == [("TCGA-49-4506", 1)]
+    (tmp_path / "samples.csv").write_text(f"{row}1.5")
+    with pytest.raises(UsageError, match=r"line 2: '1\.5' is not a scene"):
+        list_samples([tmp_path])
