@@ -18,9 +18,9 @@ def read(url: str) -> Iterator[Mark]:
     with ExitStack() as resources:
         folder = vendors.local_folder(posixpath.dirname(url), lambda n: n == name, resources)
         file = resources.enter_context(open_czi(str(folder / name)))
-        data, scenes = file.raw_metadata.encode(), len(file.scenes_bounding_rectangle)
-    limits.check(url, len(data), limits.MAX_BYTES, "bytes of metadata")
-    for mark in xml_formats.read(data):
+        text, scenes = file.raw_metadata, len(file.scenes_bounding_rectangle)
+    limits.check(url, len(text), limits.MAX_BYTES, "bytes of metadata")
+    for mark in xml_formats.read(url, text):
         if scenes > 1 and isinstance(mark, Dots):
             raise InputError(
                 f"{url} has {scenes} scenes, and its markers do not say which they are on. "

@@ -1,5 +1,7 @@
 """Open an annotation file, and choose its reader by its content."""
 
+import json
+import re
 from collections.abc import Iterator
 
 from angioray.annotations import czi_layers, geojson, imagej, limits, xml_formats
@@ -7,7 +9,8 @@ from angioray.annotations.marks import Area, Dots, Mark, Origin, Other, shifted
 from angioray.errors import InputError
 from angioray.sources import names, storage
 
-_BLANK = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # byte order marks and white space
+_DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w-]+)""")
+_JAVA_OBJECTS = b"\xac\xed"
 
 
 def read_marks(url: str, origin: Origin = (0, 0)) -> list[Mark]:
@@ -52,14 +55,28 @@ def _marks(url: str, origin: Origin) -> Iterator[Mark]:
         return imagej.read(data)
     if data.startswith(b"PK"):
         return imagej.read_set(url, data)
-    match data.lstrip(_BLANK)[:1]:
-        case b"<":
-            return xml_formats.read(data)
-        case b"{" | b"[":
-            return (shifted(mark, origin) for mark in geojson.read(data))
-        case b"":
+    if data.startswith(_JAVA_OBJECTS):
+        raise InputError(
+            f"{url} is QuPath's own data file. In QuPath, use File > Export objects as GeoJSON."
+        )
+    text = _text(data).strip("\0 \t\r\n")
+    match text[:1]:
+        case "<":
+            return xml_formats.read(url, text)
+        case "{" | "[":
+            return (shifted(mark, origin) for mark in geojson.read(text))
+        case "":
             raise ValueError("it is empty")
     raise ValueError("it is not GeoJSON, XML, an ImageJ ROI or a RoiSet")
+
+
+def _text(data: bytes) -> str:
+    """Older QuPath scripts and ImageScope write in the code page of Windows."""
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        declared = _DECLARED.match(data)
+        return data.decode(declared[1].decode() if declared else "cp1252", errors="replace")
 
 
 def _vertices(mark: Mark) -> int:

@@ -9,8 +9,8 @@ from angioray.annotations.marks import Area, Dots, Mark, Other, coordinates
 _DETECTIONS = ("detection", "cell", "tile", "root")
 
 
-def read(data: bytes) -> Iterator[Mark]:
-    return _marks(json.loads(data), "", detected=False)
+def read(text: str) -> Iterator[Mark]:
+    return _marks(json.loads(text), "", detected=False)
 
 
 def _marks(node: Any, name: str, *, detected: bool) -> Iterator[Mark]:

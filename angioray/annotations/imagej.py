@@ -27,7 +27,7 @@ def read_set(url: str, data: bytes) -> Iterator[Mark]:
         limits.check(url, sum(m.file_size for m in members), limits.MAX_BYTES, "unpacked bytes")
         rois = [m for m in members if names.has_suffix(m.filename, ".roi")]
         if members and not rois:
-            raise ValueError("the archive holds no .roi file")
+            raise ValueError("the archive holds no .roi file; unpack one that holds GeoJSON")
         for member in rois:
             if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise ValueError("it is not compressed by deflate")  # the others unpack unbounded

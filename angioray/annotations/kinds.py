@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import shapely
 
+from angioray.annotations.marks import Origin
 from angioray.annotations.matching import image_names
 from angioray.annotations.outlines import Outline, merge, read_outlines
 from angioray.errors import InputError
@@ -58,12 +59,12 @@ def named_kinds(path: str) -> set[str]:
     return {kind for each in _read(path) if (kind := kind_of(each.name))}
 
 
-def drawn(path: str, kind: str, size: tuple[int, int]) -> shapely.Geometry:
+def drawn(path: str, kind: str, size: tuple[int, int], origin: Origin = (0, 0)) -> shapely.Geometry:
     """Return what a file outlines as `kind` on an image of `size`, in its pixels.
 
     Outlines named as that kind are taken. If none is named as any kind, all are.
     """
-    outlines = _read(path)
+    outlines = _read(path, origin)
     names = {each.name for each in outlines if not each.negative}
     if kinds := set(map(kind_of, names)) - {None}:
         nameless = not all(re.search(r"[^\W\d_]", name) for name in names)
@@ -91,10 +92,10 @@ def clipped(path: str, shape: shapely.Geometry, size: tuple[int, int]) -> shapel
     return inside
 
 
-def _read(path: str) -> list[Outline]:
+def _read(path: str, origin: Origin = (0, 0)) -> list[Outline]:
     """Fiji names a saved outline like its file, which says nothing of its kind."""
-    own = image_names(path)
-    return [replace(o, name="") if o.name.casefold() in own else o for o in read_outlines(path)]
+    own, outlines = image_names(path), read_outlines(path, origin=origin)
+    return [replace(o, name="") if o.name.casefold() in own else o for o in outlines]
 
 
 def _check_not_nested(path: str, kind: str, outlines: Sequence[Outline]) -> None:

@@ -1,5 +1,6 @@
 """The XML of ZEN, Fiji's Cell Counter, ASAP and ImageScope, told apart by the root element."""
 
+import io
 import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
@@ -7,15 +8,16 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from defusedxml import DefusedXmlException, ElementTree
 
+from angioray.annotations import limits
 from angioray.annotations.marks import Area, Dots, Mark, Other, coordinates, ellipse, rectangle
 
 _ZEN_CAPTIONS = ("FrequentAnnotations", "ScaleBar", "TextBox", "Text")
 _RECTANGLE, _ELLIPSE, _ARROW, _RULER, _COUNTER = "12345"  # ImageScope's types of region
 
 
-def read(data: bytes) -> Iterator[Mark]:
+def read(url: str, text: str) -> Iterator[Mark]:
     try:
-        root = ElementTree.fromstring(data)
+        root = _parse(url, text)
     except DefusedXmlException as error:
         raise ValueError("it declares XML entities, which are not allowed") from error
     match root.tag:
@@ -30,6 +32,19 @@ def read(data: bytes) -> Iterator[Mark]:
         case "Annotations" if root.findall("Annotation/Regions") or not len(root):
             return _imagescope(root)
     raise ValueError(f"<{root.tag}> is not the XML of ZEN, Cell Counter, ASAP or ImageScope")
+
+
+def _parse(url: str, text: str) -> Element:
+    """Build the tree, and stop as soon as it passes a limit."""
+    tags = text.count("<") - text.count("</")
+    limits.check(url, tags, limits.MAX_XML_ELEMENTS, "XML elements")
+    depth = 0
+    events = ElementTree.iterparse(io.StringIO(text), ("start", "end"))
+    for event, _ in events:
+        depth += 1 if event == "start" else -1
+        limits.check(url, depth, limits.MAX_XML_DEPTH, "levels of XML")
+    root: Element = events.root
+    return root
 
 
 def _zen(elements: list[Element]) -> Iterator[Mark]:

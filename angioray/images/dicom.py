@@ -11,7 +11,7 @@ import simplejpeg
 
 from angioray.errors import InputError
 from angioray.images import backend, vendors
-from angioray.sources import storage
+from angioray.sources import names, storage
 
 SIGNATURE = slice(128, 132)
 
@@ -47,6 +47,8 @@ def scenes(path: str, resources: ExitStack) -> list[backend.Scene]:
     folder, name = (url, "") if filesystem.isdir(inner) else posixpath.split(url)
 
     def belongs(other: str) -> bool:
+        if other != name and names.is_stray(other):
+            return False
         file = posixpath.join(storage.locate(folder)[1], other)
         try:  # `isfile` would take a failing store for a missing file.
             info = filesystem.info(file)
@@ -63,7 +65,10 @@ def scenes(path: str, resources: ExitStack) -> list[backend.Scene]:
             series.setdefault(member.series, []).append(member)
     chosen = [s for s in series.values() if not name or any(m.file.name == name for m in s)]
     if not chosen:
-        raise InputError(f"{path} is a folder with no DICOM slide in it. Name an image file.")
+        raise InputError(
+            f"{path} is a folder with no DICOM slide in it. "
+            "Name an image file; of a MIRAX slide, the .mrxs file beside its folder."
+        )
 
     found = []
     for index, members in enumerate(chosen):

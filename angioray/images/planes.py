@@ -21,7 +21,7 @@ class Plane:
     """One channel at full resolution: (h, w) uint8, uint16 or float32, the maximum along z.
 
     `mpp` is the pixel's width in µm and `mpp_y` its height; `recorded_mpp` is the file's own.
-    `instrument` is the microscope as the file names it.
+    `instrument` is the microscope as the file names it. `bounds_origin` is `ImageInfo`'s.
     """
 
     pixels: np.ndarray
@@ -31,6 +31,7 @@ class Plane:
     recorded_mpp: float | None
     channel: str
     instrument: str | None
+    bounds_origin: tuple[int, int] = (0, 0)
 
 
 def read_plane(
@@ -68,6 +69,7 @@ def read_plane(
         chosen.info.mpp,
         label,
         info.instrument,
+        info.bounds_origin,
     )
 
 

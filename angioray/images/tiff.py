@@ -9,6 +9,7 @@ from functools import partial
 from typing import IO, Any
 
 import numpy as np
+from defusedxml import ElementTree
 from tifffile import TiffFile, TiffPage, TiffPageSeries
 
 from angioray.errors import InputError
@@ -34,6 +35,8 @@ def scenes(path: str, file: IO[bytes], resources: ExitStack) -> list[backend.Sce
         if not _needs_openslide(tiff):
             places = [(s, p) for s in _images(tiff) for p in range(_sizes(s).get("P", 1))]
             return [_scene(path, i, *place) for i, place in enumerate(places)]
+        if tiff.is_scn and _lacks_objective(tiff.pages.first.description):
+            raise backend.unreadable(path, "its SCN metadata names no objective for a scan")
     except (InputError, OSError):
         raise
     except Exception as error:  # a damaged header can fail anywhere in the parser
@@ -86,6 +89,21 @@ def _needs_openslide(tiff: TiffFile) -> bool:
         or str(first.tags.valueof("Make")).startswith("Huron")
         or b"<iScan" in first.tags.valueof("XMP", b"")
     )
+
+
+def _lacks_objective(scn: str) -> bool:
+    """OpenSlide crashes on such a bright-field image, unless it is the overview of the slide."""
+    for collection in ElementTree.fromstring(scn).iterfind("{*}collection"):
+        whole = {"offsetX": "0", "offsetY": "0"} | {
+            side: collection.get(side) for side in ("sizeX", "sizeY")
+        }
+        for image in collection.iterfind("{*}image"):
+            overview = any(whole.items() <= v.attrib.items() for v in image.iterfind("{*}view"))
+            light = image.findtext("{*}scanSettings/*/{*}illuminationSource")
+            objective = image.findtext("{*}scanSettings/{*}objectiveSettings/{*}objective")
+            if light == "brightfield" and not (overview or objective):
+                return True
+    return False
 
 
 def _images(tiff: TiffFile) -> list[TiffPageSeries]:

@@ -13,6 +13,8 @@ from angioray.images.tiff_pixels import has_alpha
 from angioray.sources import storage
 
 _MIN_RAMP = 0.75
+_MAX_SWEEPS = 4
+"""How often a ramp may cross its range of brightness. A cube of colors does so many times."""
 _COLORS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.PALETTE, PHOTOMETRIC.RGB)
 
 
@@ -29,6 +31,8 @@ def read_stack(
     wanted = {"P": position, "T": 0, "C": 0}
     if info.channels != RGB:
         wanted["C"], wanted["S"] = divmod(channel, samples)
+    elif page.photometric == PHOTOMETRIC.PALETTE:
+        wanted["S"] = 0  # A second sample is alpha.
     palette = _true_palette(page) if info.channels == RGB else None
     split = max(i for i in range(len(shape)) if math.prod(shape[i:]) == page.size)
     inner = [axis for axis in axes[split:] if axis not in wanted]
@@ -49,7 +53,8 @@ def _true_palette(page: TiffPage) -> np.ndarray | None:
     colors = (page.colormap.T >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8)
     steps = np.diff(colors.sum(axis=1, dtype=int))
     ramp = max((steps > 0).sum(), (steps < 0).sum()) >= _MIN_RAMP * np.count_nonzero(steps)
-    return None if ramp else colors
+    smooth = np.abs(steps).sum() <= _MAX_SWEEPS * np.ptp(colors.sum(axis=1, dtype=int))
+    return None if ramp and smooth else colors
 
 
 def _page(info: ImageInfo, series: TiffPageSeries, number: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -96,6 +97,11 @@ def scenes(path: str, resources: ExitStack) -> list[backend.Scene]:
         local = local_folder(posixpath.dirname(storage.absolute(path)), belongs, resources) / name
     else:
         local = local_file(path, resources)
+    if extension.lower() == ".mrxs" != extension:  # OpenSlide knows it in lower case only.
+        links = Path(resources.enter_context(tempfile.TemporaryDirectory()))
+        (links / "slide").symlink_to(local.with_name(stem))
+        (links / "slide.mrxs").symlink_to(local)
+        local = links / "slide.mrxs"
     return [scene(path, resources.enter_context(closing(OpenSlideTiles(path, str(local)))), 0)]
 
 
@@ -129,6 +135,8 @@ def scene(path: str, tiles: OpenSlideTiles, index: int) -> backend.Scene:
     vendor = slide.properties["openslide.vendor"]
     x_um, y_um = (pixel_size.micrometers(slide.properties.get(f"openslide.mpp-{a}")) for a in "xy")
     width, height = slide.dimensions
+    if min(map(min, slide.level_dimensions)) < 1:
+        raise backend.unreadable(path, "it states a size of 0 pixels")
     left, top = (int(slide.properties.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
     info = ImageInfo(
         path,

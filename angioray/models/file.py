@@ -18,6 +18,7 @@ from angioray.models.tasks import TASKS
 from angioray.sources import storage
 
 FORMAT_VERSION = 1
+MAX_BYTES = 2**31
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,10 @@ def _load(path: storage.PathLike) -> Model:
         path = str(files("angioray.models") / "breast-cells.safetensors")
     remedy = "Pass a file that `angioray train` wrote, or a built-in model: dab, breast-cells."
     try:
-        data = storage.read_bytes(storage.absolute(path))
+        url = storage.absolute(path)
+        if (storage.size(url) or 0) > MAX_BYTES:
+            raise ValueError(f"it is over the limit of {MAX_BYTES // 2**30} GB")
+        data = storage.read_bytes(url)
     except (OSError, ValueError, ImportError) as error:  # The last two: an unsupported URL.
         cause = getattr(error, "strerror", None) or error
         raise UsageError(f"The model {path} cannot be read ({cause}). {remedy}") from error
@@ -90,7 +94,7 @@ def _load(path: storage.PathLike) -> Model:
         check_card(card)
         if card.stride != ARCHITECTURES[card.arch].stride:
             raise ValueError("The stride is not the architecture's")
-    except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError, RecursionError) as error:
         raise UsageError(f"{path} is not an angioray model, or is damaged. {remedy}") from error
     weights, int8 = (
         {k.removeprefix(group): v for k, v in tensors.items() if k.startswith(group)}

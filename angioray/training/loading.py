@@ -1,7 +1,7 @@
 """Reading an image and its labels at a scale."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import compress
@@ -17,7 +17,7 @@ from angioray.annotations.outlines import SUFFIXES
 from angioray.annotations.points import Points, read_points
 from angioray.errors import InputError
 from angioray.geometry.boxes import Box
-from angioray.geometry.regions import rasterize, scaled, values_at
+from angioray.geometry.regions import polygons_of, rasterize, scaled, values_at
 from angioray.images.info import ImageInfo
 from angioray.images.reader import Image, NoPixelSizeError, open_image
 from angioray.models.tasks import TASKS
@@ -89,8 +89,9 @@ def _load_pieces(sample: Sample, mpp: float, task: str) -> Iterator[Labelled]:
             yield _whole(sample, image, mpp, labelling)
             return
         digest, pixel_um, found = _image_digest(sample, image), _pixel_um(image.info), False
+        near = _index(labelling.objects)
         for box, area in _pieces(scaled(labelling.area, pixel_um), mpp, image.box(mpp)):
-            labels = _placed(labelling.objects, area, pixel_um, box, mpp)
+            labels = _placed(near(_frame(box, mpp, pixel_um)), area, pixel_um, box, mpp)
             if labels["area"].any():
                 found = True
                 yield _labelled(sample, _pixels(sample, image, box, mpp), mpp, digest, labels)
@@ -132,16 +133,17 @@ def label_flatmount(sample: Sample, flatmount: FlatMount, mpp: float | None, tas
     _check_size(sample, np.prod(flatmount.size_um) / mpp**2)
     pixels = flatmount.pixels(mpp)
     (height, width), pixel_um = plane.pixels.shape, (plane.mpp, plane.mpp_y)
-    box = Box(0, 0, pixels.shape[1], pixels.shape[0])
+    box, origin = Box(0, 0, pixels.shape[1], pixels.shape[0]), plane.bounds_origin
     if TASKS[task].points:
-        points = read_points(sample.labels, size=(width, height), mpp=plane.mpp)
+        points = read_points(sample.labels, size=(width, height), mpp=plane.mpp, origin=origin)
         if sample.labels == sample.image and not points.classes:
             raise _no_labels(sample)
         labels = _placed(points, None, pixel_um, box, mpp)
         # The edges are full of severed vessels that look like tips.
         labels["area"] = flatmount.at_scale(flatmount.interior, mpp, pixels.shape)
     elif names.has_suffix(sample.labels, *SUFFIXES):
-        labels = _placed(drawn(sample.labels, task, (width, height)), None, pixel_um, box, mpp)
+        outlined = drawn(sample.labels, task, (width, height), origin)
+        labels = _placed(outlined, None, pixel_um, box, mpp)
     else:
         labels = _mask(sample, (height, width), pixel_um, box, mpp)
     return _labelled(sample, pixels, mpp, _digest(plane.pixels), labels)
@@ -192,6 +194,21 @@ def _pieces(
                 yield square.grown(CONTEXT_PX).overlap(whole), share
 
 
+def _index(
+    objects: shapely.Geometry | Points,
+) -> Callable[[shapely.Geometry], shapely.Geometry | Points]:
+    """Return a way to leave out the outlines far from a frame, of which a slide has very many."""
+    if isinstance(objects, Points):
+        return lambda frame: objects
+    tree = shapely.STRtree(polygons_of(objects))
+    return lambda frame: shapely.MultiPolygon(list(tree.geometries[tree.query(frame)]))
+
+
+def _frame(box: Box, mpp: float, pixel_um: tuple[float, float]) -> shapely.Geometry:
+    """Return `box`, which is at the scale `mpp`, in full-resolution pixels."""
+    return shapely.box(*np.multiply(box, mpp) / np.tile(pixel_um, 2))
+
+
 def _placed(
     objects: shapely.Geometry | Points,
     area_um: shapely.Geometry | None,
@@ -209,7 +226,7 @@ def _placed(
     area = None if area_um is None else mask_of(area_um)
     labels = {"area": area, "corner_um": corner}
     if not isinstance(objects, Points):
-        near = objects & shapely.box(*np.multiply(box, mpp) / np.tile(pixel_um, 2))
+        near = objects & _frame(box, mpp, pixel_um)
         return {**labels, "mask": mask_of(scaled(near, pixel_um))}
     xy = objects.xy * pixel_um / mpp - box[:2]
     own = ((xy > -1) & (xy < (box.width + 1, box.height + 1))).all(axis=1)

@@ -11,7 +11,8 @@ from PIL import Image, PngImagePlugin
 from scipy import ndimage, sparse
 
 from angioray.errors import InputError
-from angioray.sources import names, storage
+from angioray.images.formats import TIFF_SIGNATURES
+from angioray.sources import storage
 
 _MANY_LABELS = 10
 """From this many labels on, each in one piece, they are objects. Fewer could as well be classes."""
@@ -21,7 +22,7 @@ def read_mask(path: str, shape: tuple[int, int]) -> np.ndarray:
     """Return the (h, w) uint8 mask, 1 on the foreground, of an image of `shape` (h, w)."""
     with _reading(path):
         data = storage.read_bytes(path)
-        decode = _decode_tiff if names.has_suffix(path, ".tif", ".tiff") else _decode_picture
+        decode = _decode_tiff if data.startswith(TIFF_SIGNATURES) else _decode_picture
         pixels, lossy = decode(data, path, shape)
     colors = _flatten(pixels)
     mask = _from_jpeg(colors) if lossy else _from_exact(colors)
@@ -47,9 +48,11 @@ def read_codes(path: str) -> np.ndarray:
 def _reading(path: str) -> Iterator[None]:
     try:
         yield
+    except InputError:
+        raise
     except FileNotFoundError as error:
         raise InputError(f"{path} does not exist. Check the path.") from error
-    except (OSError, ValueError, RuntimeError, SyntaxError, Image.DecompressionBombError) as error:
+    except Exception as error:  # A damaged file can fail anywhere in a parser.
         raise InputError(
             f"{path} cannot be read as a mask ({error}). Save the mask as PNG or TIFF."
         ) from error
@@ -93,18 +96,33 @@ def _decode_tiff(data: bytes, path: str, shape: tuple[int, int]) -> tuple[np.nda
         if not tiff.series:
             raise ValueError("it holds no image")
         series = tiff.series[0]
-        sizes = dict(zip(series.axes, series.shape, strict=True))
-        _check_shape(path, tuple(n for axis, n in sizes.items() if axis != "S"), shape)
+        page = series.keyframe
+        if page.photometric == tifffile.PHOTOMETRIC.SEPARATED:
+            raise ValueError("it is CMYK, and must be gray or RGB")
+        found = tuple(n for axis, n in zip(series.axes, series.shape, strict=True) if axis != "S")
+        if [n for n in found if n > 1] != [n for n in shape if n > 1]:
+            _check_shape(path, found, shape)
         pixels = series.asarray()
-        if "S" in sizes:
+        if "S" in series.axes:
             pixels = np.moveaxis(pixels, series.axes.index("S"), -1)
-        return pixels, series.keyframe.compression == tifffile.COMPRESSION.JPEG
+        pixels = pixels.reshape(*shape, -1)
+        if page.photometric == tifffile.PHOTOMETRIC.PALETTE and page.colormap is not None:
+            pixels = _through_palette(pixels[..., 0].astype(np.uint16), page.colormap.T)
+        return pixels, page.compression == tifffile.COMPRESSION.JPEG
+
+
+def _through_palette(indices: np.ndarray, palette: np.ndarray) -> np.ndarray:
+    """Return the colors if the background, which is black, has another index than 0."""
+    if not palette[0].any() or palette[np.unique(indices)].any(axis=1).all():
+        return indices
+    colors: np.ndarray = (palette >> (8 if palette.max() > 255 else 0)).astype(np.uint8)[indices]
+    return colors
 
 
 def _decode_picture(data: bytes, path: str, shape: tuple[int, int]) -> tuple[np.ndarray, bool]:
     with (
         warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
-        Image.open(io.BytesIO(data), formats=["PNG", "JPEG", "BMP", "GIF", "TIFF"]) as picture,
+        Image.open(io.BytesIO(data), formats=["PNG", "JPEG", "BMP", "GIF"]) as picture,
     ):
         _check_shape(path, picture.size[::-1], shape)
         pixels = np.asarray(picture)

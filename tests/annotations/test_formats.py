@@ -37,6 +37,46 @@ def test_damaged_or_foreign_file_is_named(tmp_path, name, data):
         read_points(tmp_path / name)
 
 
+@pytest.mark.parametrize(
+    ("name", "encoding", "head"),
+    [
+        ("Tumör", "cp1252", ""),
+        ("Tumör", "utf-16", '<?xml version="1.0" encoding="utf-16"?>'),
+        ("肿瘤", "gb2312", '<?xml version="1.0" encoding="GB2312"?>'),
+    ],
+)
+def test_xml_in_a_code_page(tmp_path, name, encoding, head):
+    (tmp_path / "a.xml").write_text(
+        f'{head}<Annotations><Annotation Name="{name}"><Regions><Region Type="1">'
+        '<Vertex X="0" Y="0"/><Vertex X="4" Y="3"/></Region></Regions></Annotation></Annotations>',
+        encoding,
+    )
+    assert [(o.name, o.shape.area) for o in read_outlines(tmp_path / "a.xml")] == [(name, 12)]
+
+
+def test_geojson_of_an_old_qupath_on_windows(tmp_path):
+    properties = '{"classification": {"name": "Tumör"}, "measurements": [{"value": NaN}]}'
+    text = f'[{{"id": "PathAnnotationObject", "geometry": {TRIANGLE}, "properties": {properties}}}]'
+    (tmp_path / "a.json").write_text(text, "cp1252")
+    assert [(o.name, o.shape.area) for o in read_outlines(tmp_path / "a.json")] == [("Tumör", 8)]
+
+
+def test_qupaths_data_file_is_to_be_exported(tmp_path):
+    (tmp_path / "a.qpdata").write_bytes(b"\xac\xed\0\5t")
+    with pytest.raises(InputError, match=r"a\.qpdata .* Export objects as GeoJSON"):
+        read_outlines(tmp_path / "a.qpdata")
+
+
+@pytest.mark.parametrize(
+    ("body", "what"), [("<a>" * 100, "100 levels of XML"), ("<a/>" * 200, "200 XML elements")]
+)
+def test_xml_is_refused_before_its_end_is_reached(tmp_path, monkeypatch, body, what):
+    monkeypatch.setattr(limits, "MAX_XML_ELEMENTS", 200)
+    (tmp_path / "a.xml").write_text(f"<ASAP_Annotations>{body}")
+    with pytest.raises(InputError, match=f"a.xml holds more than the limit of {what}"):
+        read_outlines(tmp_path / "a.xml")
+
+
 def test_missing_file(tmp_path):
     with pytest.raises(InputError, match=r"a\.roi does not exist"):
         read_outlines(tmp_path / "a.roi")

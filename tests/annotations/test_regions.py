@@ -10,7 +10,8 @@ from angioray.annotations.points import read_points
 from angioray.annotations.regions import tumor_outline
 from angioray.errors import InputError
 from angioray.images.info import RGB, ImageInfo
-from angioray.images.reader import open_image
+from angioray.images.planes import read_plane
+from angioray.images.reader import describe, open_image
 from angioray.training.loading import load_sample
 from angioray.training.samples import Sample
 
@@ -77,6 +78,17 @@ def test_outlines_of_a_larger_image_are_refused(tmp_path):
         tumor_outline(save(tmp_path / "a.json", ("Tumor", shapely.box(50, 0, 500, 50))), INFO)
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [("<objective>20</objective>", "", "no objective"), ('sizeX="256"', 'sizeX="0"', "0 pixels")],
+)
+def test_a_malformed_scn_is_refused(tmp_path, old, new, cause):
+    pixels, text = np.zeros((256, 256, 3), np.uint8), SCN.replace(old, new)
+    tifffile.imwrite(tmp_path / "a.scn", pixels, tile=(128, 128), description=text, metadata=None)
+    with pytest.raises(InputError, match=f"a.scn .*{cause}"):
+        describe(tmp_path / "a.scn")
+
+
 def test_labels_land_on_the_object_in_a_slide_with_scan_bounds(tmp_path):
     pixels = np.full((256, 256, 3), 200, np.uint8)
     pixels[40:80, 20:60] = 0
@@ -94,6 +106,10 @@ def test_labels_land_on_the_object_in_a_slide_with_scan_bounds(tmp_path):
         assert tumor_outline(file, info).bounds == (320, 540, 360, 580)
     tumor = load_sample(Sample("a", str(slide), qupath, mpp=0.5), None, "tumor")
     np.testing.assert_array_equal(tumor.mask, tumor.pixels[..., 0] == 0)
+
+    assert read_plane(slide, mpp=0.5).bounds_origin == (300, 500)
+    tips = load_sample(Sample("a", str(slide), qupath, mpp=0.5), None, "tips")
+    assert tips.points.tolist() == [[340, 560]]
 
     (tmp_path / "qupath.tsv").write_text("x\ty\tclass\tname\tcolor\n40\t60\t\t\t\n")
     (tmp_path / "plain.csv").write_text("x,y\n340,560\n")

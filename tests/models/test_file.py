@@ -98,3 +98,10 @@ def test_what_cannot_be_read_is_refused_with_a_remedy(tmp_path):
             load_model(path)
     with pytest.raises(UsageError, match=r"nosuchscheme.*Check the URL"):
         load_model("nosuchscheme://a")
+
+
+def test_a_file_over_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "slide.svs").open("wb") as sparse:
+        sparse.truncate(2**31 + 1)
+    with pytest.raises(UsageError, match=r"slide\.svs .* limit of 2 GB"):
+        load_model(tmp_path / "slide.svs")

@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import numpy as np
 import pytest
 import tifffile
@@ -43,6 +45,11 @@ def read(path, content, **options):
         ("boolean.png", MASK > 0),
         ("boolean.tif", MASK > 0),
         ("deep.png", MASK.astype(np.uint16) * 256),
+        ("one-plane.tif", MASK[None]),
+        ("one-channel.tif", MASK[..., None]),
+        ("reordered.TIF", paletted(1 - MASK, [255, 0, 0, 0, 0, 0])),
+        ("palette.TIF", paletted(MASK, [0, 0, 0, 128, 0, 0])),
+        ("on-white.TIF", paletted(MASK, [255, 255, 255, 0, 0, 255])),
         ("float.tif", MASK.astype(np.float32)),
         ("blue.png", colored((0, 0, 0), (0, 0, 128))),
         ("red.tif", colored((0, 0, 0), (255, 0, 0))),
@@ -129,3 +136,24 @@ def test_resampling_keeps_area_and_position(step):
     assert mask.sum() * np.prod(step) == pytest.approx(fine.sum(), rel=0.005)
     center = (np.argwhere(mask).mean(axis=0) + 0.5) * step
     assert center == pytest.approx(np.argwhere(fine).mean(axis=0) + 0.5, abs=0.25)
+
+
+def test_content_decides_the_format(tmp_path):
+    Image.fromarray(MASK).save(tmp_path / "a.tif", "PNG")
+    tifffile.imwrite(tmp_path / "a.png", MASK.astype(float))
+    for path in tmp_path.iterdir():
+        np.testing.assert_array_equal(read_mask(str(path), MASK.shape), MASK)
+
+
+def test_cmyk_tiff_is_not_read_inverted(tmp_path):
+    with pytest.raises(InputError, match=r"a\.TIF .* CMYK"):
+        read(tmp_path / "a.TIF", Image.fromarray(MASK * 255).convert("CMYK"))
+
+
+def test_a_damaged_tiff_header_gives_a_mask_or_a_message(tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.tif", MASK)
+    data = path.read_bytes()
+    for place in range(4, 200):
+        path.write_bytes(data[:place] + b"\0" + data[place + 1 :])
+        with suppress(InputError):
+            assert read_mask(str(path), MASK.shape).shape == MASK.shape
