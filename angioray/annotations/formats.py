@@ -1,7 +1,6 @@
 """Open an annotation file, and choose its reader by its content."""
 
 import json
-import re
 from collections.abc import Iterator
 
 from angioray.annotations import czi_layers, geojson, imagej, limits, xml_formats
@@ -9,7 +8,6 @@ from angioray.annotations.marks import Area, Dots, Mark, Origin, Other, shifted
 from angioray.errors import InputError
 from angioray.sources import names, storage
 
-_DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w-]+)""")
 _JAVA_OBJECTS = b"\xac\xed"
 
 
@@ -25,6 +23,8 @@ def read_marks(url: str, origin: Origin = (0, 0)) -> list[Mark]:
         raise
     except FileNotFoundError as error:
         raise InputError(f"{url} does not exist. Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{url} is not Unicode text. Save or export it as UTF-8.") from error
     except OSError as error:
         raise InputError(f"{url} cannot be read ({error}). Check the path and access.") from error
     except Exception as error:  # Damaged files raise errors of a dozen unrelated types.
@@ -59,7 +59,7 @@ def _marks(url: str, origin: Origin) -> Iterator[Mark]:
         raise InputError(
             f"{url} is QuPath's own data file. In QuPath, use File > Export objects as GeoJSON."
         )
-    text = _text(data).strip("\0 \t\r\n")
+    text = data.decode(json.detect_encoding(data)).strip("\0 \t\r\n")
     match text[:1]:
         case "<":
             return xml_formats.read(url, text)
@@ -68,15 +68,6 @@ def _marks(url: str, origin: Origin) -> Iterator[Mark]:
         case "":
             raise ValueError("it is empty")
     raise ValueError("it is not GeoJSON, XML, an ImageJ ROI or a RoiSet")
-
-
-def _text(data: bytes) -> str:
-    """Older QuPath scripts and ImageScope write in the code page of Windows."""
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        declared = _DECLARED.match(data)
-        return data.decode(declared[1].decode() if declared else "cp1252", errors="replace")
 
 
 def _vertices(mark: Mark) -> int:

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import ray
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from angioray.engine.session import beside_the_driver
 from angioray.engine.units import MAX_STARTS, Failure, explain, given_up
 
 _MAX_WAIT_S = 300
@@ -77,10 +77,8 @@ class Ledger:
 
 @contextmanager
 def open_ledger(timeout_s: float) -> Iterator[Ledger]:
-    """Keep the ledger on the driver's node, which is the one node that the run cannot outlive."""
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    options = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": -1}
-    book = ray.remote(_Book).options(scheduling_strategy=here, **options).remote()
+    options = {"max_restarts": -1, "max_task_retries": -1, **beside_the_driver()}
+    book = ray.remote(_Book).options(**options).remote()
     try:
         yield Ledger(book, timeout_s)
     finally:

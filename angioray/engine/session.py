@@ -15,6 +15,7 @@ import ray
 import ray.data
 from ray._private import ray_constants
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from angioray.engine.pools import Cluster
 from angioray.errors import UsageError
@@ -53,6 +54,12 @@ def connect(address: str | None = None, *, cpus: int | None = None) -> Iterator[
             _scratch is None and cpus is None,
             _scratch,
         )
+
+
+def beside_the_driver() -> dict[str, Any]:
+    """Return Ray's options for a small actor on the one node that a run cannot outlive."""
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    return {"num_cpus": 0, "scheduling_strategy": here}
 
 
 def beside_the_workers() -> dict[str, Any]:

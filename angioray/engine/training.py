@@ -26,7 +26,7 @@ from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.util.queue import Queue
 
 from angioray.engine.pools import Cluster
-from angioray.engine.session import configure_data
+from angioray.engine.session import beside_the_driver, configure_data
 from angioray.errors import AngiorayError, UsageError
 from angioray.models.file import Model
 from angioray.progress import OnProgress, Progress
@@ -232,7 +232,7 @@ def _batches(
 @contextmanager
 def _relay(progress: OnProgress) -> Iterator[Queue]:
     """Pass what workers put in the queue on to `progress`."""
-    queue = Queue(actor_options={"num_cpus": 0})
+    queue = Queue(actor_options=beside_the_driver())
 
     def relay() -> None:
         while event := queue.get():

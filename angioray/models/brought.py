@@ -57,7 +57,7 @@ def from_torch(
         copy.deepcopy(module).cpu().float(), channel, output == "probabilities"
     ).eval()
     _try_out(network, channels, stride, output)
-    if halo_px is None and (halo_px := measure_halo(network, channels, stride)) is None:
+    if halo_px is None and (halo_px := _halo(network, channels, stride)) is None:
         halo_px = _UNKNOWN_HALO_PX
         _log.warning("The module looks at its whole input, so results depend on the block size.")
     mean, std = (
@@ -76,6 +76,12 @@ def from_torch(
     # Code is no part of the weights, so what it does to a fixed picture stands for it.
     digest.update(_probe(network, channels, stride).round(decimals=1).add(0).numpy().tobytes())
     return _with_graph(Model(card, id=digest.hexdigest()[:16], module=cloudpickle.dumps(network)))
+
+
+def _halo(network: nn.Module, channels: int, stride: int) -> int | None:
+    across = measure_halo(network, channels, stride)
+    down = measure_halo(lambda planes: network(planes.mT).mT, channels, stride)
+    return None if across is None or down is None else max(across, down)
 
 
 def _with_graph(model: Model) -> Model:

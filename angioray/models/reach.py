@@ -16,7 +16,7 @@ def measure_halo(logits: Callable[[Tensor], Tensor], channels: int, stride: int)
     """
     start = -(-(MAX_HALO_PX + stride) // stride) * stride
     width = 2 * start + stride
-    planes = torch.zeros(1, channels, max(64, 2 * stride), width)
+    planes = torch.zeros(1, channels, max(2, -(-64 // stride)) * stride, width)
     planes[..., start : start + stride] = torch.nan
     with torch.inference_mode():
         touched = logits(planes).isnan().flatten(0, 2).any(0)

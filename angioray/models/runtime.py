@@ -38,7 +38,7 @@ class Runtime:
     precision: str = "float32"
 
     def score(self, box: Box, whole: Box, read: Read) -> np.ndarray:
-        """Return the scores in `box`, which starts at a multiple of the stride."""
+        """Return the scores in `box`."""
         scores, seen = self._run(box, whole, read)
         return scores[box.within(seen)]
 
@@ -86,7 +86,8 @@ class Runtime:
 
     def _run(self, box: Box, whole: Box, read: Read) -> tuple[np.ndarray, Box]:
         stride = self.card.stride
-        seen = box.grown(self.card.halo_px)
+        seen = box._replace(left=box.left // stride * stride, top=box.top // stride * stride)
+        seen = seen.grown(self.card.halo_px)
         seen = seen._replace(
             right=seen.right + -seen.width % stride, bottom=seen.bottom + -seen.height % stride
         ).overlap(whole)

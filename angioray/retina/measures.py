@@ -136,4 +136,7 @@ def _drawn_shapes(flatmount: FlatMount, source: Input) -> dict[str, shapely.Geom
         files = {**dict.fromkeys(kinds, file), **files}
     plane = flatmount.plane
     size, pixel_um = (plane.pixels.shape[1], plane.pixels.shape[0]), (plane.mpp, plane.mpp_y)
-    return {kind: scaled(drawn(file, kind, size), pixel_um) for kind, file in files.items()}
+    return {
+        kind: scaled(drawn(file, kind, size, plane.bounds_origin), pixel_um)
+        for kind, file in files.items()
+    }

@@ -1,6 +1,7 @@
 """Files by local path or fsspec URL."""
 
 import functools
+import glob
 import importlib
 import os
 import posixpath
@@ -157,4 +158,5 @@ def remove(url: str) -> None:
     """Delete a file or a folder, if it is there."""
     filesystem, path = locate(url)
     if filesystem.exists(path):
-        filesystem.rm(path, recursive=True)
+        # A remote store takes the path for a pattern, so that run[1] would remove run1.
+        filesystem.rm(path if is_local(url) else glob.escape(path), recursive=True)

@@ -73,7 +73,10 @@ def pair_labels(folder: str, samples: list[Sample]) -> list[tuple[np.ndarray, np
                 each.points
                 if isinstance(each, Counted)
                 else as_points(
-                    points.read_points(each, size=size, mpp=plane.mpp).xy * (plane.mpp, plane.mpp_y)
+                    points.read_points(
+                        each, size=size, mpp=plane.mpp, origin=plane.bounds_origin
+                    ).xy
+                    * (plane.mpp, plane.mpp_y)
                 )
                 for each in (other, sample.labels)
             )

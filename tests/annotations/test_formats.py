@@ -37,15 +37,8 @@ def test_damaged_or_foreign_file_is_named(tmp_path, name, data):
         read_points(tmp_path / name)
 
 
-@pytest.mark.parametrize(
-    ("name", "encoding", "head"),
-    [
-        ("Tumör", "cp1252", ""),
-        ("Tumör", "utf-16", '<?xml version="1.0" encoding="utf-16"?>'),
-        ("肿瘤", "gb2312", '<?xml version="1.0" encoding="GB2312"?>'),
-    ],
-)
-def test_xml_in_a_code_page(tmp_path, name, encoding, head):
+def test_xml_in_utf_16(tmp_path):
+    name, encoding, head = "Tumör", "utf-16", '<?xml version="1.0" encoding="utf-16"?>'
     (tmp_path / "a.xml").write_text(
         f'{head}<Annotations><Annotation Name="{name}"><Regions><Region Type="1">'
         '<Vertex X="0" Y="0"/><Vertex X="4" Y="3"/></Region></Regions></Annotation></Annotations>',
@@ -58,6 +51,9 @@ def test_geojson_of_an_old_qupath_on_windows(tmp_path):
     properties = '{"classification": {"name": "Tumör"}, "measurements": [{"value": NaN}]}'
     text = f'[{{"id": "PathAnnotationObject", "geometry": {TRIANGLE}, "properties": {properties}}}]'
     (tmp_path / "a.json").write_text(text, "cp1252")
+    with pytest.raises(InputError, match="as UTF-8"):
+        read_outlines(tmp_path / "a.json")
+    (tmp_path / "a.json").write_text(text, "utf-8")
     assert [(o.name, o.shape.area) for o in read_outlines(tmp_path / "a.json")] == [("Tumör", 8)]
 
 

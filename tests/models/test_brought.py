@@ -4,6 +4,7 @@ import torch
 from torch import nn
 
 import angioray
+from angioray.geometry.boxes import Box
 from angioray.models.runtime import load_runtime
 
 
@@ -52,3 +53,16 @@ def test_the_id_follows_weights_and_scale():
     other[0].bias.data += 1e-3
     models = [(redness(), 1), (redness(), 1), (redness(), 2), (other, 1)]
     assert len({angioray.from_torch(module, mpp=mpp).id for module, mpp in models}) == 3
+
+
+@pytest.mark.parametrize("stride", [14, 64])
+def test_any_stride_and_a_tall_kernel_give_the_scores_of_one_pass(stride):
+    torch.manual_seed(0)
+    module = nn.Sequential(nn.AvgPool2d(stride), nn.Conv2d(3, 1, (5, 1), padding=(2, 0)))
+    module[1].weight.data *= 300
+    model = angioray.from_torch(module, mpp=1, mean=0.5, stride=stride, output="logits")
+    runtime = load_runtime(model, "float32", threads=1)
+    pixels = np.random.default_rng(0).integers(256, size=(896, 448, 3), dtype=np.uint8)
+    whole, box = Box(0, 0, 448, 896), Box(96, 416, 200, 500)
+    part = runtime.score(box, whole, lambda seen: pixels[seen.within(whole)]).astype(int)
+    np.testing.assert_allclose(part, runtime.predict(pixels)[box.within(whole)], atol=1)

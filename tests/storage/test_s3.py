@@ -160,3 +160,11 @@ def test_missing_s3fs_names_the_extra(monkeypatch):
 def test_redaction_leaves_the_rest_of_a_message():
     text = "https://me:p@ss@host/a.svs?sig=x%2F&t=1: gone (ftp://me:pw@host/b?.svs)."
     assert storage.redact(text) == "https://host/a.svs: gone (ftp://host/b?.svs)."
+
+
+def test_a_name_with_brackets_removes_only_itself(folder):
+    for name in ("run1", "run[1]"):
+        storage.write_bytes(f"{folder}/{name}/a", b"x")
+    storage.remove(f"{folder}/run[1]/a")
+    storage.remove(f"{folder}/run?")
+    assert [storage.size(f"{folder}/{name}/a") for name in ("run1", "run[1]")] == [1, None]
