@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import shapely
 
-from angioray.results.folder import _file
+from angioray.results.folder import file_name
 from angioray.results.reading import conform
 from angioray.results.schemas import TABLES
 
@@ -150,7 +150,7 @@ def _write(folder: Path, table: str, slide: str, columns: dict[str, Any]) -> Non
     """Write the file that a commit would, without waiting for the disk."""
     rows = pa.table(columns)
     rows = rows.append_column("slide_id", pa.repeat(slide, len(rows)))
-    path = folder / "results" / _file(table, slide)
+    path = folder / "results" / file_name(table, slide)
     path.parent.mkdir(parents=True, exist_ok=True)
     pq.write_table(conform(rows, TABLES[table]), path, compression="zstd")
 

@@ -82,7 +82,7 @@ def test_real_manifest_has_its_slides_and_patients(reference):
 
 
 def test_dry_run_lists_without_ray_or_writing(cart, slide, cli, monkeypatch, caplog):
-    monkeypatch.setattr(runs, "connect", None)
+    monkeypatch.setattr(runs, "open_cluster", None)
     out = cart.parent / "out"
     with caplog.at_level(logging.INFO, "angioray"):
         rows = preview(cart, out)

@@ -50,6 +50,7 @@ def test_model_measures_a_slide_in_int8(model, tmp_path):
     assert row["vessel_area_fraction"] == pytest.approx(truth, rel=0.3)
 
 
+@pytest.mark.slow
 def test_a_killed_worker_and_a_stopped_command_go_on_from_a_checkpoint(vessel_tiles, tmp_path):
     steps, out = [], tmp_path / "model.safetensors"
 
@@ -88,6 +89,7 @@ def test_more_workers_than_cpus_fail_at_once(vessel_tiles, tmp_path):
         angioray.train("vessels", vessel_tiles, out=tmp_path / "m", workers=3, pretrained=False)
 
 
+@pytest.mark.slow
 def test_fine_tuning_with_folds_scores_each_new_group_once(cli, model, tmp_path):
     write_training_set(tmp_path / "new", seed=50, count=12, size_um=128)
     groups = pd.read_csv(tmp_path / "new" / "samples.csv").assign(split="")

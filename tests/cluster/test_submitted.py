@@ -143,6 +143,7 @@ def test_survival_equals_that_of_an_embedded_run(submit, bucket, results, embedd
         assert storage.read_bytes(f"{bucket}/cox/{name}") == (out / name).read_bytes()
 
 
+@pytest.mark.slow
 def test_ready_jobs_run_with_plain_ray_job_submit(nodes, bucket, model, results):
     def run(*command):
         ray = [Path(sys.executable).with_name("ray"), "job", "submit", "--address", nodes.address]
@@ -229,6 +230,7 @@ def test_killed_worker_node_changes_no_table(submit, nodes, bucket, model, resul
     assert_same_tables(out, results)
 
 
+@pytest.mark.slow
 def test_a_node_that_joins_gets_work_and_the_head_gets_none(nodes, client):
     job = client.submit_job(entrypoint=f"python {Path(__file__).with_name('growing.py')}")
     while "running" not in client.get_job_logs(job):

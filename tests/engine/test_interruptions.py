@@ -56,6 +56,7 @@ def assert_same_tables(out, clean):
         pd.testing.assert_frame_equal(*(pd.read_parquet(each / table) for each in (out, clean)))
 
 
+@pytest.mark.slow
 def test_killed_and_interrupted_runs_add_up_to_a_clean_one(slides, clean, tmp_path):
     rng = random.Random(0)
     for stop in (signal.SIGINT, *[signal.SIGKILL] * KILLS):
