@@ -1,5 +1,6 @@
 """Which slides enter a survival analysis, and a record of why the others do not."""
 
+from collections import Counter
 from collections.abc import Collection
 
 import pandas as pd
@@ -92,7 +93,18 @@ def check_one_region(slides: pd.DataFrame) -> None:
 
 
 def _listed_ids(listed: Collection[str], known: set[str]) -> set[str]:
-    ids = {name if name in known else names.stem(name) for name in listed}
+    def loose(name: str) -> str:
+        return name.casefold().replace(".", "-")  # As R writes barcodes.
+
+    counts = Counter(map(loose, known))
+    spelled = {loose(name): name for name in known if counts[loose(name)] == 1}
+    spelled |= {name: name for name in known}
+
+    def find(name: str) -> str:
+        forms = name, names.stem(name), loose(name), loose(names.stem(name))
+        return next((spelled[form] for form in forms if form in spelled), name)
+
+    ids = set(map(find, listed))
     if unknown := sorted(ids - known):
         raise UsageError(
             f"--exclude lists {some(unknown)}, and the results have no such slide_id. "

@@ -40,4 +40,4 @@ def test_label_and_macro_appear_in_no_output(phantom, tmp_path):
     angioray.export(results, to="ome-zarr", out=tmp_path / "zarr")
     levels = [level[:] for _, level in zarr.open_group(tmp_path / "zarr" / "a.ome.zarr").arrays()]
     assert levels
-    assert not any(is_magenta(np.moveaxis(level, 0, -1)) for level in levels)
+    assert all(level.ndim == 2 and set(np.unique(level)) == {0, 255} for level in levels)
