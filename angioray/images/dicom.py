@@ -11,9 +11,7 @@ import simplejpeg
 
 from angioray.errors import InputError
 from angioray.images import backend, vendors
-from angioray.sources import names, storage
-
-SIGNATURE = slice(128, 132)
+from angioray.sources import folders, names, storage
 
 # Whole-slide DICOM is always explicit little endian, so an element can be found by its bytes.
 # Other series may be referred to earlier, inside sequences; a file's own follows its study's UID.
@@ -36,10 +34,6 @@ class _Member:
     """Its frames are subsampled JFIF, hence YCbCr, but it says RGB and OpenSlide believes that."""
 
 
-def is_dicom(head: bytes) -> bool:
-    return head[SIGNATURE] == b"DICM"
-
-
 def scenes(path: str, resources: ExitStack) -> list[backend.Scene]:
     """Return a scene for each series in a folder, or for the series of one file."""
     filesystem, inner = storage.locate(path)
@@ -56,7 +50,7 @@ def scenes(path: str, resources: ExitStack) -> list[backend.Scene]:
             return False
         if info["type"] != "file" or not info["size"]:
             return False
-        return is_dicom(filesystem.cat_file(file, start=0, end=SIGNATURE.stop))
+        return folders.is_dicom(filesystem.cat_file(file, start=0, end=folders.DICOM_MAGIC.stop))
 
     series: dict[bytes, list[_Member]] = {}
     for file in sorted(vendors.local_folder(folder, belongs, resources).iterdir()):

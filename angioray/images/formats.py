@@ -40,7 +40,7 @@ def can_hold_scenes(path: str) -> bool:
     with backend.parsing(path), _open(path) as file:
         head = file.read(_HEAD_BYTES)
         file.seek(0)
-        if dicom.is_dicom(head):
+        if folders.is_dicom(head):
             return False
         if head.startswith(TIFF_SIGNATURES):
             with TiffFile(file, name=storage.name(path)) as opened:
@@ -63,7 +63,7 @@ def find_scenes(path: str, resources: ExitStack) -> list[Scene]:
     if not head:
         raise InputError(f"{storage.name(path)} is empty. Copy or download it again.")
     # A DICOM file may begin with a TIFF header, and a MIRAX slide's main file is a JPEG preview.
-    if dicom.is_dicom(head):
+    if folders.is_dicom(head):
         return dicom.scenes(path, resources)
     if head.startswith(TIFF_SIGNATURES):
         return tiff.scenes(path, file, resources)

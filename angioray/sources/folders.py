@@ -6,7 +6,7 @@ import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from angioray.sources import names, storage
 
@@ -15,6 +15,8 @@ _ZARR_METADATA = ("zarr.json", ".zgroup", ".zattrs", "0/zarr.json", "0/.zarray",
 
 # Series Instance UID. Another element of its group follows it, unlike a series that is only cited.
 _DICOM_SERIES = re.compile(rb"\x20\x00\x0e\x00....([0-9.]+)[\x00 ]?\x20\x00", re.DOTALL)
+DICOM_MAGIC = slice(128, 132)
+_DICOM_PROBES = 4
 
 
 def is_web(url: str) -> bool:
@@ -103,6 +105,32 @@ def harmony_index(folder: str) -> str | None:
     return next(filter(storage.exists, indexes), None)
 
 
+def is_dicom(head: bytes) -> bool:
+    return head[DICOM_MAGIC] == b"DICM"
+
+
+def dicom_among(files: Sequence[str]) -> list[str]:
+    """Return the files that end in `.dcm`, and those without an extension that begin as DICOM.
+
+    A folder may hold thousands without one, so a few of them decide whether the rest are opened.
+    """
+    found = {file for file in files if names.has_suffix(file, ".dcm")}
+    unnamed = defaultdict(list)
+    for file in sorted(filter(names.lacks_extension, files)):
+        if not is_web(file) and storage.name(file).upper() != "DICOMDIR":
+            unnamed[posixpath.dirname(file)].append(file)
+
+    @functools.cache
+    def begins_as_dicom(file: str) -> bool:
+        can_open = not storage.is_local(file) or os.path.isfile(file)  # A pipe would block.
+        return can_open and is_dicom(_head(file, DICOM_MAGIC.stop))
+
+    for group in unnamed.values():
+        if any(map(begins_as_dicom, group[:: -(-len(group) // _DICOM_PROBES)])):
+            found.update(filter(begins_as_dicom, group))
+    return [file for file in files if file in found]
+
+
 def companions(slide: str) -> list[str]:
     """Return the files that hold the pixels of a DICOM folder, an MRXS or a VMS slide.
 
@@ -112,7 +140,7 @@ def companions(slide: str) -> list[str]:
         metadata = list(filter(storage.exists, (storage.join(slide, n) for n in _ZARR_METADATA)))
         return metadata + (_sample(slide) if metadata and not is_web(slide) else [])
     if is_folder(slide):
-        return [file for file in entries(slide)[0] if names.has_suffix(file, ".dcm")]
+        return dicom_among(entries(slide)[0])
     if names.has_suffix(slide, ".mrxs") and is_folder(folder := slide[: -len(".mrxs")]):
         return entries(folder)[0]
     if names.has_suffix(slide, ".vms", ".vmu"):
@@ -133,10 +161,9 @@ def slides_among(files: Iterable[str], named: Container[str]) -> list[str]:
     indexes = [file for file in files if names.has_suffix(file, ".mrxs", ".vms", ".vmu")]
     parts = {part for index in indexes for part in companions(index)}
     series = defaultdict(list)
-    for file in files:
-        if names.has_suffix(file, ".dcm"):
-            match = _DICOM_SERIES.search(_head(file))
-            series[posixpath.dirname(file), match[1] if match else None].append(file)
+    for file in dicom_among(files):
+        match = _DICOM_SERIES.search(_head(file))
+        series[posixpath.dirname(file), match[1] if match else None].append(file)
     index_in = functools.cache(harmony_index)
     slide_of = {
         file: index_in(posixpath.dirname(file)) or file
@@ -164,11 +191,11 @@ def _spelled_like(pattern: str, match: str) -> str:
     return match if ":///" in pattern else match.replace(":///", "://", 1)
 
 
-def _head(url: str) -> bytes:
+def _head(url: str, size: int = 2**16) -> bytes:
     """Return the start of a file, or nothing: a file that cannot be read fails later, alone."""
     filesystem, path = storage.locate(url)
     try:
-        return bytes(filesystem.cat_file(path, start=0, end=2**16))
+        return bytes(filesystem.cat_file(path, start=0, end=size))
     except OSError:
         return b""
 

@@ -114,7 +114,8 @@ def _files(spec: str, are_manifests: bool) -> list[str]:
     else:
         return [] if names.is_stray(url) and not names.is_image(url) else [url]
     if not are_manifests:
-        found = [file for file in found if names.is_image(file)]
+        dicom = set(folders.dicom_among(found))
+        found = [file for file in found if names.is_image(file) or file in dicom]
     if not found:
         raise UsageError(
             f"There are no images in {spec}. Check the path, or name the files one by one. "

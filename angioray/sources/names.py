@@ -29,6 +29,11 @@ def is_image(path: str) -> bool:
     return has_suffix(path, *IMAGE_SUFFIXES)
 
 
+def lacks_extension(path: str) -> bool:
+    """Tell whether a name is bare, or ends in a number as a DICOM UID does."""
+    return posixpath.splitext(storage.name(path))[1].strip(".0123456789") == ""
+
+
 def is_harmony_field(path: str) -> bool:
     return bool(_HARMONY_FIELD.fullmatch(storage.name(path)))
 
@@ -45,14 +50,14 @@ def is_stray(path: str) -> bool:
 
 
 def stem(path: str) -> str:
-    """Return the name without its extension, of which `.ome.tif` is one.
+    """Return the name without its extension, of which `.ome.tif` is one and a number is not.
 
     A Harmony index is named after its export's folder.
     """
     if is_harmony_index(path):
         folder = re.sub(r"/images$", "", posixpath.dirname(path), flags=re.IGNORECASE)
         return unicodedata.normalize("NFC", storage.name(folder) or "plate")
-    bare = re.sub(r"(?<=.)(\.ome)?\.[^.]+$", "", storage.name(path), flags=re.IGNORECASE)
+    bare = re.sub(r"(?<=.)(\.ome)?\.(?!\d+$)[^.]+$", "", storage.name(path), flags=re.IGNORECASE)
     return unicodedata.normalize("NFC", bare)
 
 

@@ -1,3 +1,4 @@
+import os
 import shutil
 import struct
 import uuid
@@ -5,7 +6,9 @@ import uuid
 import pytest
 
 from angioray.errors import UsageError
-from angioray.sources import storage
+from angioray.images.reader import describe
+from angioray.sources import folders, storage
+from angioray.sources.fingerprint import fingerprint
 from angioray.sources.inputs import Input, list_inputs
 from angioray.sources.tables import read_table
 
@@ -59,6 +62,39 @@ def test_each_dicom_series_is_one_input(root):
     assert found(root, "1.2.3/*") == found(root, "1.2.3/x.dcm", "1.2.3/y.DCM") == ["1.2.3"]
     assert found(root, "1.2.3/x.dcm") == ["1.2.3/x.dcm"]
     assert list_inputs([f"{root}/1.2.3"])[0].id == "1.2.3"
+
+
+@pytest.mark.parametrize("name", ["1.2.840.{:02}", "IM{:04}"])
+def test_real_dicom_slide_without_extensions(reference, root, name, tmp_path, monkeypatch):
+    monkeypatch.setenv("ANGIORAY_CACHE_DIR", str(tmp_path / ".cache"))
+    original = reference / "slides" / "cmu-1-dicom"
+    for number, file in enumerate(sorted(original.iterdir())):
+        put(root, f"s/{name.format(number)}", data=file.read_bytes())
+    put(root, "s/README", "LICENSE", data=b"text")
+    put(root, "s/DICOMDIR", "DICOMDIR", data=dicom(b"1.10"))
+    assert found(root, "") == found(root, "s") == found(root, "s/*") == ["s"]
+    assert fingerprint(f"{root}/s").content == fingerprint(original).content
+    assert [(info.width, info.height) for info in describe(f"{root}/s")] == [(2220, 2967)]
+
+
+def test_series_named_by_uid_keep_their_whole_names_as_ids(root):
+    put(root, "1.2.7", data=dicom(b"1.10"))
+    put(root, "1.2.8", data=dicom(b"1.11"))
+    assert [item.id for item in list_inputs([root])] == ["1.2.7", "1.2.8"]
+
+
+def test_few_files_are_opened_in_search_of_dicom(root, monkeypatch):
+    put(root, "a.svs", "notes.md", *(f"chunks/0.{n}" for n in range(50)))
+    opened = []
+    monkeypatch.setattr(folders, "_head", lambda url, size: opened.append(url) or b"")
+    assert found(root, "") == ["a.svs"]
+    assert len(opened) == 4
+
+
+def test_a_pipe_is_not_opened(tmp_path):
+    put(tmp_path, "a.svs")
+    os.mkfifo(tmp_path / "pipe")
+    assert found(str(tmp_path), "") == ["a.svs"]
 
 
 def test_brackets_in_a_name_are_not_a_glob(root):
