@@ -78,7 +78,9 @@ def file_names(folder: str) -> list[str]:
     try:
         filesystem, path = storage.locate(folder)
         filesystem.invalidate_cache()  # Another process may have written since the last listing.
-        return [storage.name(each) for each in filesystem.ls(path, detail=False)]
+        listed = filesystem.ls(path, detail=False)
+        # A folder that was made in an S3 console is among its own entries.
+        return [storage.name(each) for each in listed if each.strip("/") != path.strip("/")]
     except (FileNotFoundError, NotADirectoryError):
         return []
     except Exception as error:  # Each kind of storage has errors of its own types.

@@ -9,6 +9,7 @@ from botocore.session import Session
 
 from angioray.errors import InputError, UsageError
 from angioray.images.reader import open_image
+from angioray.results.reading import present_tables
 from angioray.sources import folders, ranges, retries, staging, storage
 from jobs.benchmarks.proxy import Proxy
 
@@ -160,6 +161,14 @@ def test_missing_s3fs_names_the_extra(monkeypatch):
 def test_redaction_leaves_the_rest_of_a_message():
     text = "https://me:p@ss@host/a.svs?sig=x%2F&t=1: gone (ftp://me:pw@host/b?.svs)."
     assert storage.redact(text) == "https://host/a.svs: gone (ftp://host/b?.svs)."
+
+
+def test_the_marker_of_a_results_folder_is_no_table(folder):
+    storage.write_bytes(f"{folder}/slides/flatmounts/a.parquet", b"x")
+    filesystem, path = storage.locate(f"{folder}/slides")
+    bucket, key = path.split("/", 1)
+    filesystem.call_s3("put_object", Bucket=bucket, Key=f"{key}/", Body=b"")
+    assert present_tables(f"{folder}/slides") == ["flatmounts"]
 
 
 def test_a_name_with_brackets_removes_only_itself(folder):
