@@ -1,6 +1,5 @@
 """The marks that ZEN stores inside a CZI."""
 
-import posixpath
 from collections.abc import Iterator
 from contextlib import ExitStack
 
@@ -8,16 +7,13 @@ from angioray.annotations import limits, xml_formats
 from angioray.annotations.marks import Dots, Mark
 from angioray.errors import InputError
 from angioray.images import vendors
-from angioray.sources import storage
 
 
 def read(url: str) -> Iterator[Mark]:
     from pylibCZIrw.czi import open_czi  # slow to import, and seldom needed
 
-    name = storage.name(url)
     with ExitStack() as resources:
-        folder = vendors.local_folder(posixpath.dirname(url), lambda n: n == name, resources)
-        file = resources.enter_context(open_czi(str(folder / name)))
+        file = resources.enter_context(open_czi(str(vendors.local_file(url, resources))))
         text, scenes = file.raw_metadata, len(file.scenes_bounding_rectangle)
     limits.check(url, len(text), limits.MAX_BYTES, "bytes of metadata")
     for mark in xml_formats.read(url, text):
