@@ -79,11 +79,8 @@ def report(
     for plot in [*plots, *(plot for each in analyses for plot in each.plots)]:
         files |= {f"figures/{plot.name}.png": plot.png, f"figures/{plot.name}.svg": plot.svg}
     with writing(url):
-        output = Output(url, "report", list(dict.fromkeys([*files, *_earlier_figures(url)])))
-        try:
-            output.replace(files)
-        except UsageError as error:  # This command has no --out to offer.
-            raise UsageError(str(error).replace("Choose another --out, or move", "Move")) from error
+        names = list(dict.fromkeys([*files, *_earlier_figures(url)]))
+        Output(url, "report", names, remedy="Move them.").replace(files)
     return storage.join(url, _PAGE)
 
 

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -124,6 +124,13 @@ def find_outlines(place: PathLike, inputs: Sequence[Input], option: str) -> dict
             "named by the image's id."
         )
     return found
+
+
+def with_regions(inputs: Sequence[Input], place: PathLike) -> list[Input]:
+    """Give each input that names no outlines of its own the file for it in `place`, if any."""
+    unnamed = [each for each in inputs if not each.regions]
+    files = find_outlines(place, unnamed, "--regions") if unnamed else {}
+    return [replace(each, regions=each.regions or files[each.id]) for each in inputs]
 
 
 def warn_of_overruled_mpp(source: Input, recorded: float | None) -> None:

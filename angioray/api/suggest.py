@@ -3,14 +3,13 @@
 import logging
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from angioray.api.arguments import Paths, as_list, writing
-from angioray.api.runs import find_outlines
+from angioray.api.runs import with_regions
 from angioray.engine.pools import Cluster, size_pool
 from angioray.engine.running import open_cluster, run_whole
 from angioray.errors import InputError, UsageError
@@ -99,11 +98,9 @@ def suggest(
 
 
 def _outlined(inputs: list[Input], regions: storage.PathLike) -> list[Input]:
-    unnamed = [each for each in inputs if not each.regions]
-    files = find_outlines(regions, unnamed, "--regions") if unnamed else {}
-    for name in (name for name, file in files.items() if not file):
+    inputs = with_regions(inputs, regions)
+    for name in (each.id for each in inputs if not each.regions):
         _log.warning("%s is skipped: %s has no outlines for it.", name, regions)
-    inputs = [replace(each, regions=each.regions or files[each.id]) for each in inputs]
     return [each for each in inputs if each.regions]
 
 

@@ -14,7 +14,7 @@ from angioray.engine.training import Trained, TrainingRun, count_workers, fit
 from angioray.errors import UsageError
 from angioray.models.card import Card
 from angioray.models.file import load_model, save_model
-from angioray.models.runtime import load_runtime
+from angioray.models.runtime import load_runtime, with_float32
 from angioray.models.tasks import TASKS
 from angioray.progress import OnProgress, Progress, silent
 from angioray.reports.loss_plot import draw_losses
@@ -176,10 +176,11 @@ def _fit(
     trained = fit(run, cluster, workers, checkpoints, progress)
     if run.start.card.task != "vessels":
         return trained
-    runtime = load_runtime(trained.model, "float32", threads=threads)
+    model = with_float32(trained.model)
+    runtime = load_runtime(model, "float32", threads=threads)
     card = balance(runtime, run.validation)
     figures: dict[str, Any] = card.validation | validate(runtime, run.validation, card.threshold)
-    return replace(trained, model=replace(trained.model, card=replace(card, validation=figures)))
+    return replace(trained, model=replace(model, card=replace(card, validation=figures)))
 
 
 def _named(progress: OnProgress, name: str) -> OnProgress:

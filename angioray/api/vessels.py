@@ -9,7 +9,7 @@ import pandas as pd
 
 from angioray.api.arguments import Paths, as_list
 from angioray.api.dry_run import preview
-from angioray.api.runs import Measure, Request, Workers, find_outlines, run, warn_of_overruled_mpp
+from angioray.api.runs import Measure, Request, Workers, run, warn_of_overruled_mpp, with_regions
 from angioray.engine.running import run_blocks
 from angioray.engine.units import Outcome
 from angioray.errors import UsageError
@@ -84,9 +84,7 @@ def vessels(
         raise UsageError(f"--block-size can be {_BLOCK_SIZES[0]} to {_BLOCK_SIZES[-1]} pixels.")
     inputs = split_scenes(list_inputs(as_list(slides), mpp=mpp, gdc_root=gdc_root))
     if regions:
-        unnamed = [each for each in inputs if not each.regions]
-        files = find_outlines(regions, unnamed, "--regions") if unnamed else {}
-        inputs = [replace(each, regions=each.regions or files[each.id]) for each in inputs]
+        inputs = with_regions(inputs, regions)
     if region_class and not any(each.regions for each in inputs):
         raise UsageError("--region-class chooses among outlines, so it needs --regions.")
     paths = {"vessels": model, "tumor": tumor_model, "cells": cell_model}

@@ -15,6 +15,8 @@ class Output:
     command: str
     names: Sequence[str]
     """Every file that the command may write."""
+    remedy: str = "Choose another --out, or move them."
+    """For files of those names that are someone else's."""
 
     def check(self) -> None:
         mark = self._url(self._mark)
@@ -23,7 +25,7 @@ class Output:
         if others:
             raise UsageError(
                 f"{self.folder} holds {', '.join(others)}, which angioray {self.command} would "
-                "replace and has no record of writing. Choose another --out, or move them."
+                f"replace and has no record of writing. {self.remedy}"
             )
 
     def replace(self, files: Mapping[str, bytes]) -> None:

@@ -3,7 +3,6 @@
 import math
 import pickle
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -48,18 +47,9 @@ class Finishers:
             self._idle.append(actor)
             yield index, ray.get(ready[0])
 
-    def stop(self) -> None:
+    def close(self) -> None:
         for actor in [*self._idle, *(actor for actor, _ in self._busy.values())]:
             ray.kill(actor)
-
-
-@contextmanager
-def open_finishers(finish: Finish, ledger: Ledger) -> Iterator[Finishers]:
-    finishers = Finishers(finish, ledger)
-    try:
-        yield finishers
-    finally:
-        finishers.stop()
 
 
 class _Finisher:

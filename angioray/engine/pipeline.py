@@ -8,6 +8,7 @@ import math
 import pickle
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,7 +18,7 @@ import pyarrow as pa
 import ray
 import ray.data
 
-from angioray.engine.finishers import open_finishers
+from angioray.engine.finishers import Finishers
 from angioray.engine.ledger import Ledger, open_ledger
 from angioray.engine.pools import Pool
 from angioray.engine.session import beside_the_workers
@@ -30,7 +31,7 @@ _CANNOT_START = -3
 def run_blocks(
     inputs: Sequence[Any], plan: Plan, start_worker: StartWorker, finish: Finish, pool: Pool
 ) -> Iterator[Outcome]:
-    with open_ledger(pool.timeout_s) as ledger, open_finishers(finish, ledger) as finishers:
+    with open_ledger(pool.timeout_s) as ledger, closing(Finishers(finish, ledger)) as finishers:
         planners = min(len(inputs), math.ceil(pool.actors / 2))
         planned = _dataset(inputs, -1).map_batches(
             _Planner,

@@ -6,7 +6,6 @@ import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Literal
 
 import cloudpickle
@@ -16,12 +15,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from angioray.errors import UsageError
-from angioray.models import cpu
 from angioray.models.card import Card
 from angioray.models.file import Model, check_card
 from angioray.models.layers import enlarged
 from angioray.models.reach import measure_halo
-from angioray.models.runtime import load_runtime
+from angioray.models.runtime import load_runtime, with_float32
 from angioray.models.tasks import TASKS
 
 _log = logging.getLogger(__name__)
@@ -90,7 +88,7 @@ def _with_graph(model: Model) -> Model:
     unit, colors = math.lcm(32, card.stride), [3] if len(card.mean) == 3 else []
     exact = load_runtime(model, "float32", threads=torch.get_num_threads()).predict
     with suppress(Exception):  # Not all of torch can be traced, or converted.
-        converted = replace(model, float32=cpu.store(cpu.convert(model)))
+        converted = with_float32(model)
         fast = load_runtime(converted, "float32", threads=1).predict
         trials = (
             rng.integers(256, size=(n * unit, 5 * unit, *colors), dtype=np.uint8) for n in (3, 8)

@@ -134,9 +134,14 @@ def for_workers(model: Model, precision: str, *, gpu: bool) -> Model:
         return replace(model, weights={})
     if gpu or not model.weights:
         return model
+    return replace(with_float32(model), weights={}, int8={})
+
+
+def with_float32(model: Model) -> Model:
+    """Add the OpenVINO graph, so that each later `load_runtime` need not convert the network."""
     from angioray.models import cpu
 
-    return replace(model, weights={}, int8={}, float32=cpu.store(cpu.convert(model)))
+    return replace(model, float32=cpu.store(cpu.convert(model)))
 
 
 def block_px(card: Card, precision: str) -> int:
